@@ -1,0 +1,1 @@
+"""The running station: acquisition, the store, MQTT and the command line."""

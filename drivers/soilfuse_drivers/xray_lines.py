@@ -1,0 +1,23 @@
+"""X-ray line energies in keV, and the physics of a silicon drift detector's peaks."""
+
+import numpy as np
+
+K_ALPHA_KEV = {
+    "Mg": 1.254, "Al": 1.487, "Si": 1.740, "P": 2.014, "S": 2.308, "K": 3.314, "Ca": 3.692, "Ti": 4.511,
+    "V": 4.952, "Cr": 5.415, "Mn": 5.899, "Fe": 6.404, "Ni": 7.478, "Cu": 8.048, "Zn": 8.639, "Rb": 13.395,
+    "Sr": 14.165, "Y": 14.958, "Zr": 15.775, "Nb": 16.615, "Mo": 17.479, "Rh": 20.216, "Pd": 21.177,
+    "Ag": 22.163,
+}  # fmt: skip
+ANODE_L_ALPHA_KEV = {"Rh": 2.697, "Ag": 2.984, "Pd": 2.839, "Mo": 2.293, "W": 8.398, "Ta": 8.146, "Au": 9.713}
+
+_ELECTRON_KEV = 511.0
+
+
+def compton_kev(energy_kev: float, angle_deg: float) -> float:
+    """A photon's energy after scattering through an angle."""
+    return float(energy_kev / (1 + energy_kev / _ELECTRON_KEV * (1 - np.cos(np.radians(angle_deg)))))
+
+
+def peak_width_kev(energy_kev: float) -> float:
+    """Full width at half height: electronic and Fano noise of a detector with 150 eV at Mn Kα."""
+    return float(np.sqrt(0.0085 + 0.00237 * energy_kev))
