@@ -13,6 +13,7 @@ _MODULES = {
     "SoilModel": "soil_model",
     "calibrate": "validation",
     "cross_validate_pls": "pls",
+    "join": "training_set",
     "load_recipe": "recipe",
     "read_lab": "tables.lab",
     "read_library": "library_files",

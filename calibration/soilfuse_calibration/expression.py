@@ -7,7 +7,7 @@ Every value is (rows, width); an operand that is an array or a number is the sam
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -103,24 +103,24 @@ def concat(parts: Sequence[Expr]) -> Expr:
     return parts[0] if len(parts) == 1 else Expr("Concat", tuple(parts), sum(part.width for part in parts))
 
 
-def in_order(outputs: Iterable[Expr]) -> list[Expr]:
-    """Every expression that the outputs need, each after its operands."""
-    ordered: dict[Expr, None] = {}
-    stack = list(outputs)
+def in_order(outputs: Iterable[Expr], known: Collection[Expr] = ()) -> list[Expr]:
+    """Every expression that the outputs need beyond the known ones, each after its operands."""
+    ordered = dict.fromkeys(known)
+    stack = [output for output in outputs if output not in ordered]
     while stack:
         waiting = [item for item in stack[-1].operands if isinstance(item, Expr) and item not in ordered]
         if waiting:
             stack.extend(waiting)
         else:
             ordered[stack.pop()] = None
-    return list(ordered)
+    return list(ordered)[len(known) :]
 
 
 def evaluate(outputs: Sequence[Expr], inputs: Mapping[Expr, Array]) -> list[Array]:
-    """The outputs' values, given the rows of each source."""
+    """The outputs' values, given the rows of each source and of any expression already known."""
     rows = len(next(iter(inputs.values())))
     results = [np.empty((rows, output.width)) for output in outputs]
-    steps = [expr for expr in in_order(outputs) if expr not in inputs]
+    steps = in_order(outputs, inputs)
     for start in range(0, rows, _CHUNK_ROWS):
         chunk = slice(start, start + _CHUNK_ROWS)
         values = {expr: array[chunk] for expr, array in inputs.items()}

@@ -35,17 +35,17 @@ class Layout(msgspec.Struct, frozen=True, dict=True):
             tuple(beams) or (None,) * len(energies_kev),
         )
 
-    @property
+    @cached_property
     def sensors(self) -> tuple[Sensor, ...]:
         present: dict[Sensor, bool] = {"visnir": bool(self.wavelengths_nm), "xrf": bool(self.energies_kev)}
         return tuple(sensor for sensor, is_there in present.items() if is_there)
 
-    @property
+    @cached_property
     def heads(self) -> tuple[str, ...]:
         """The answers that a model of this layout gives: from both sensors, and from each alone."""
         return ("fused", *self.sensors) if len(self.sensors) > 1 else self.sensors
 
-    @property
+    @cached_property
     def width(self) -> int:
         return len(self.wavelengths_nm) + sum(map(len, self.energies_kev))
 

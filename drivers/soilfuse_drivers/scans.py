@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import accumulate
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -35,7 +36,7 @@ class XrfScan:
     real_time_s: float | None = None
     voltage_kv: float | None = None
     current_ua: float | None = None
-    filter: str = ""
+    filter: str | None = None
     detector_c: float | None = None
     instrument: str = ""
 
@@ -66,6 +67,10 @@ class VisNirScan:
     detectors: tuple[Detector, ...] = ()
     instrument: str = ""
     alarms: tuple[str, ...] = ()  # what the instrument itself reported, such as "saturated"
+
+    def detector_pixels(self) -> list[tuple[Detector, slice]]:
+        ends = accumulate(detector.pixels for detector in self.detectors)
+        return [(detector, slice(end - detector.pixels, end)) for detector, end in zip(self.detectors, ends)]
 
 
 @dataclass(frozen=True, eq=False)

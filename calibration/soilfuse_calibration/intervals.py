@@ -1,0 +1,63 @@
+"""90 % prediction intervals from held-out errors, widened by the counting noise of the scan at hand."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import stats
+
+from soilfuse_calibration.counting_noise import CountingNoise
+from soilfuse_calibration.expression import Expr
+from soilfuse_drivers.scans import Array
+
+COVERAGE = 0.9
+_Z = float(stats.norm.ppf((1 + COVERAGE) / 2))
+_NARROWEST = 0.5  # of the usual width
+
+
+@dataclass(frozen=True, eq=False)
+class Intervals:
+    """Half the interval is `offset + slope × estimate`, and at least `floor`, for each column."""
+
+    offset: Array
+    slope: Array
+    floor: Array
+
+    def half_width(self, estimates: Expr) -> Expr:
+        return (estimates * self.slope + self.offset).at_least(self.floor)
+
+    def at(self, estimates: Array) -> Array:
+        return np.asarray(np.maximum(estimates * self.slope + self.offset, self.floor))
+
+    def noise_shares(self, estimates: Expr, noise: CountingNoise) -> Array:
+        """(beams, columns): what a scan of one count would add to the squared half width, as a share of it."""
+        return np.array([
+            np.mean((_Z * change / self.at(clean)) ** 2 * counts, axis=0)
+            for clean, change, counts in noise.changes(estimates)
+        ])  # fmt: skip
+
+
+def fit_intervals(estimates: Array, targets: Array, weights: Array, samples: Array) -> Intervals:
+    """From held-out (rows, columns) estimates. `samples` counts each column's distinct soils."""
+    columns = [
+        _fit_column(estimate[known], np.abs(estimate - target)[known], weights[known], count)
+        for estimate, target, known, count in zip(estimates.T, targets.T, np.isfinite(targets).T, samples)
+    ]
+    return Intervals(*np.array(columns).T)
+
+
+def _fit_column(estimates: Array, errors: Array, weights: Array, samples: int) -> tuple[float, float, float]:
+    """A conformal quantile of the errors, each over the size that errors have at its estimate.
+
+    Rich soils often err more than poor ones. That trend is kept only as far as it stands above chance.
+    """
+    usual = max(float(errors.mean()), 1e-150)
+    centred = estimates - estimates.mean()
+    spread = float(np.mean(centred**2)) or 1.0
+    slope = float(np.mean(centred * errors)) / spread
+    doubt = float(np.mean((centred * (errors - usual - slope * centred)) ** 2)) / spread**2 / samples
+    slope *= max(1 - doubt / slope**2, 0.0) if slope else 0.0
+    offset, floor = usual - slope * float(estimates.mean()), _NARROWEST * usual
+    scores = errors / np.maximum(offset + slope * estimates, floor)
+    level = min(COVERAGE * (samples + 1) / samples, 1.0)
+    factor = max(float(np.quantile(scores, level, weights=weights, method="inverted_cdf")), 1e-3)
+    return offset * factor, slope * factor, floor * factor

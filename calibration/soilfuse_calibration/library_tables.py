@@ -1,0 +1,93 @@
+"""A table of spectra as a library: its unit settled and its replicates pooled."""
+
+from typing import Literal
+
+import numpy as np
+
+from soilfuse_calibration.layout import Layout
+from soilfuse_calibration.library import Library
+from soilfuse_calibration.notes import listed
+from soilfuse_calibration.prepare import Preparer, Reduced
+from soilfuse_calibration.tables.spectra import LIVE_TIME_COLUMN, SpectraTable
+from soilfuse_drivers.errors import InputError
+from soilfuse_drivers.scans import Array, Beam
+
+VisNirUnit = Literal["reflectance", "percent", "absorbance"]
+
+_BRIGHTEST_FRACTION = 1.5
+# Soil is darker at the first wavelength than at the others: blue, then the bands of water and hydroxyl.
+_DARK_BANDS_NM = ((480, (750,)), (1920, (1830, 2100)), (1420, (1330, 1600)), (2205, (2140, 2260)))
+
+
+def visnir_library(table: SpectraTable, unit: VisNirUnit | None) -> Library:
+    levels = np.median(table.values[:, :: max(len(table.axis) // 64, 1)], axis=1)
+    unit = unit or _visnir_unit(table, levels)
+    lowest, highest = {"reflectance": (0, _BRIGHTEST_FRACTION), "percent": (0.15, 150), "absorbance": (-0.2, 4)}[unit]
+    wrong = (levels <= lowest) | (levels > highest)
+    if unit == "percent":
+        wrong |= levels < min(1, np.median(levels) / 25)
+    if wrong.any():
+        row = int(wrong.argmax())
+        raise InputError(
+            f"{table.name}, row {table.rows[row]}: the values are around {levels[row]:.3g}, which cannot be soil's "
+            f"{'reflectance in percent' if unit == 'percent' else unit}. Give every row in one unit, without "
+            "preprocessing, and state it with --visnir-unit."
+        )
+    values = table.values / 100 if unit == "percent" else 10**-table.values if unit == "absorbance" else table.values
+    return _pooled(table, Layout.of(table.axis), values, table.live_time_s, [])
+
+
+def xrf_library(table: SpectraTable, beam: Beam | None) -> Library:
+    """Values are counts a second. A table of whole numbers holds counts, and is divided by its live time."""
+    values, seconds, notes = table.values, table.live_time_s, []
+    if (wrong := values.sum(axis=1) <= 0).any():
+        raise InputError(f"{table.name}, row {table.rows[int(wrong.argmax())]} holds no counts. Delete the row.")
+    if not (values[:200] % 1).any():
+        if np.isnan(seconds).any() and beam:
+            replicates = np.unique(table.ids, return_inverse=True, return_counts=True)
+            seconds = beam.duration_s / replicates[2][replicates[1]]
+        if np.isnan(seconds).any():
+            notes.append(
+                f"{table.name} holds whole numbers, so probably counts, and no live time. They are used as they are. "
+                f"A station measures counts a second: for one, add a {LIVE_TIME_COLUMN} column or give --beam."
+            )
+        else:
+            values = values / seconds[:, None]
+            notes.append(f"{table.name} holds whole numbers. They are taken as counts, and divided by the live time.")
+    return _pooled(table, Layout.of(None, [table.axis], [beam]), values, seconds, notes)
+
+
+def _visnir_unit(table: SpectraTable, levels: Array) -> VisNirUnit:
+    axis, mean = table.axis, table.values.mean(axis=0)
+    for dark, others in _DARK_BANDS_NM:
+        if axis[0] <= min(dark, *others) and max(dark, *others) <= axis[-1]:
+            level, *around = (np.interp(np.arange(nm - 10, nm + 11), axis, mean).mean() for nm in (dark, *others))
+            if level > np.mean(around) and np.median(levels) < 3:
+                raise InputError(
+                    f"{table.name} looks like absorbance: it is high at {dark} nm, where soil reflects little. "
+                    "State what it holds with --visnir-unit absorbance, reflectance or percent."
+                )
+            break
+    return "percent" if np.median(levels) > _BRIGHTEST_FRACTION else "reflectance"
+
+
+def _pooled(table: SpectraTable, layout: Layout, values: Array, seconds: Array, notes: list[str]) -> Library:
+    rows: dict[str, list[int]] = {}
+    for row, sample in enumerate(table.ids):
+        rows.setdefault(sample, []).append(row)
+    firsts = [own[0] for own in rows.values()]
+    spectra = values if len(rows) == len(values) else values[firsts]
+    live_time_s = seconds[firsts, None][:, : len(layout.beams)]
+    preparer, flags, copies = Preparer(layout), {}, []
+    for number, (sample, own) in enumerate(rows.items()):
+        if len(own) > 1:
+            distinct = list({values[row].tobytes(): row for row in own}.values())
+            copies += [sample] * (len(distinct) < len(own))
+            weights = seconds[distinct] if layout.beams and np.isfinite(seconds[distinct]).all() else np.ones(len(distinct))
+            pooled = preparer.pool([Reduced(layout.sensors[0], values[r], w) for r, w in zip(distinct, weights)])
+            spectra[number], live_time_s[number], flags[sample] = pooled.row, seconds[distinct].sum(), pooled.flags
+    if copies:
+        notes.append(f"{table.name}: duplicate rows count once: {listed(copies)}.")
+    if dropped := [sample for sample, own in flags.items() if "replicate_dropped:visnir" in own]:
+        notes.append(f"{table.name}: an outlying replicate is left out of {listed(dropped)}.")
+    return Library(table.name, list(rows), layout, spectra, live_time_s, notes=table.notes + notes, flags=flags)

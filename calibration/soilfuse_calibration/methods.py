@@ -1,0 +1,178 @@
+"""Every method, fitted on demand to one task, so that methods share the members they have in common."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from soilfuse_calibration import fusion
+from soilfuse_calibration.counting_noise import library_seconds, rescan, spread_over
+from soilfuse_calibration.expression import Expr, concat
+from soilfuse_calibration.preprocessing.training import Signal
+from soilfuse_calibration.preprocessing.xrf import NoLinesError
+from soilfuse_calibration.recipe import Kernel, Recipe, load_recipe
+from soilfuse_calibration.regressors import kernel_sum, pls_search
+from soilfuse_calibration.regressors.formula import Member, Task, assemble
+from soilfuse_calibration.regressors.outer_product import outer_product_member
+from soilfuse_calibration.regressors.pls_search import Choice
+from soilfuse_calibration.regressors.svm import svm_member
+from soilfuse_drivers.scans import Array, Sensor
+
+SQUARE_METHODS = ("sf-svm", "opa-fs", "opa-ss", "kernel")  # these need a samples × samples matrix
+MOST_SAMPLES_FOR_SQUARE_METHODS = 2000
+FUSIONS: dict[str, tuple[fusion.Rule, tuple[str, ...]]] = {
+    "gr2": (fusion.granger_ramanathan, ("visnir", "xrf")),
+    "gr3": (fusion.granger_ramanathan, ("visnir", "xrf", "sf-pls")),
+    "ls2": (fusion.least_squares, ("visnir", "xrf")),
+    "ls3": (fusion.least_squares, ("visnir", "xrf", "sf-pls")),
+    "iv": (fusion.inverse_variance, ("visnir", "xrf")),
+}
+_RESCANS = 250
+_KERNEL_SHARE = 0.75  # fixed, since a weight learned from some 70 samples is mostly noise
+
+
+@dataclass(eq=False)
+class Methods:
+    """`choices` and `weights` record, for the report, what the fitted methods settled on."""
+
+    task: Task
+    recipe: Recipe
+    choices: dict[Sensor, list[Choice]] = field(default_factory=dict)
+    weights: dict[str, Array] = field(default_factory=dict)
+    _members: dict[str, Member] = field(default_factory=dict)
+    _selections: dict[Sensor, tuple[Member, list[Choice]]] = field(default_factory=dict)
+    _blocks: dict[Sensor, list[kernel_sum.Block]] = field(default_factory=dict)
+    _kernels: dict[tuple[Sensor, ...], Member] = field(default_factory=dict)
+
+    def member(self, name: str) -> Member:
+        if name not in self._members:
+            self._members[name] = self._fit(name)
+        return self._members[name]
+
+    def choose(self, names: Sequence[str], sensors: tuple[Sensor, ...]) -> tuple[Member, list[str]]:
+        """The answer from these sensors among these methods, and its name for each attribute."""
+        members = {name: self._kernel(sensors) if name == "kernel" else self.member(name) for name in names}
+        attributes = self.task.targets.shape[1]
+        if self.recipe.choose == "best":
+            best = np.argmin([self.task.rmse(member.out_of_fold) for member in members.values()], axis=0)
+            weights, labels = np.eye(len(names))[:, best], [names[winner] for winner in best]
+        else:
+            # A method that a listed fusion already contains would count twice.
+            within = [set(FUSIONS[name][1]) for name in names if name in FUSIONS]
+            parts = [{name} if name not in FUSIONS else set(FUSIONS[name][1]) for name in names]
+            used = np.array([not any(part < other for other in within) for part in parts])
+            is_kernel = np.array(names) == "kernel"
+            shares = np.where(is_kernel, _KERNEL_SHARE, used * (1 - _KERNEL_SHARE) / max(sum(used & ~is_kernel), 1))
+            weights = np.tile(shares[:, None] / shares.sum(), attributes)
+            labels = [" + ".join(name for name, use in zip(names, used) if use)] * attributes
+        return fusion.weighted(list(members.values()), weights, np.zeros(attributes)), labels
+
+    def _fit(self, name: str) -> Member:
+        match name:
+            case "visnir" | "xrf":
+                return self._single("visnir" if name == "visnir" else "xrf")
+            case "sf-pls":
+                return self._for_each_pair(lambda task, *pair: pls_search.pls_member(task, self._joined(*pair))[0])
+            case "sf-svm":
+                return self._for_each_pair(lambda task, *pair: svm_member(task, self._joined(*pair)))
+            case "opa-fs":
+                return self._for_each_pair(outer_product_member)
+            case "opa-ss":
+                return self._selected_outer_product()
+            case "kernel":
+                return self._kernel(self.task.training.layout.sensors)
+        return self._fused(name)
+
+    def _views(self, recipe: Recipe, sensor: Sensor, names: Sequence[str]) -> dict[str, Signal]:
+        """The named views. One that finds no lines steps aside, unless it is the only one."""
+        chains, views = recipe.views(sensor), {}
+        for name in names:
+            try:
+                views[name] = self.task.training.features(sensor, chains[name])
+            except NoLinesError:
+                if len(chains) == 1:
+                    raise
+        return views
+
+    def _single(self, sensor: Sensor) -> Member:
+        part = self.recipe.sensor(sensor)
+        candidates = self._views(self.recipe, sensor, part.pls or list(self.recipe.views(sensor)))
+        member, choices = pls_search.search(self.task, candidates, part.regressor == "mlr")
+        if part.select_variables:
+            member, choices = self._selections[sensor] = pls_search.select_variables(self.task, member, choices)
+        self.choices[sensor] = choices
+        return member
+
+    def _chosen(self, sensor: Sensor) -> list[Choice]:
+        self.member(sensor)
+        return self.choices[sensor]
+
+    def _for_each_pair(self, fit: Callable[[Task, Expr, Expr], Member]) -> Member:
+        """Fits on the two views that each attribute's single-sensor models chose."""
+        pairs = [(a.signal.expr, b.signal.expr) for a, b in zip(self._chosen("visnir"), self._chosen("xrf"))]
+        columns = {pair: np.flatnonzero([pair == other for other in pairs]) for pair in pairs}
+        return assemble([(own, fit(self.task.only(own), *pair)) for pair, own in columns.items()], len(pairs))
+
+    def _joined(self, *blocks: Expr) -> Expr:
+        """Side by side, each with unit total variance."""
+        spreads = [np.sqrt(self.task.training.values(block).var(axis=0).sum()) or 1.0 for block in blocks]
+        return concat([block * (1 / spread) for block, spread in zip(blocks, spreads)])
+
+    def _selected_outer_product(self) -> Member:
+        selected = []
+        for sensor in self.task.training.layout.sensors:
+            member, choices = self.member(sensor), self.choices[sensor]
+            if sensor not in self._selections:
+                self._selections[sensor] = pls_search.select_variables(self.task, member, choices)
+            selected.append([c.signal.expr.take(np.asarray(c.variables)) for c in self._selections[sensor][1]])
+        pieces = [
+            (np.array([attribute]), outer_product_member(self.task.only([attribute]), *pair))
+            for attribute, pair in enumerate(zip(*selected))
+        ]
+        return assemble(pieces, len(pieces))
+
+    def _kernel(self, sensors: tuple[Sensor, ...]) -> Member:
+        if sensors not in self._kernels:
+            blocks = [block for sensor in sensors for block in self._kernel_blocks(sensor)]
+            self._kernels[sensors] = kernel_sum.kernel_member(self.task, blocks, self._rescans if "xrf" in sensors else None)
+        return self._kernels[sensors]
+
+    @cached_property
+    def _rescans(self) -> tuple[Array, Array] | None:
+        """Training rows as a scan of the recipe's `scan_seconds` would see them."""
+        layout, rows = self.task.training.layout, self.task.training.rows
+        extra = [1 / self.recipe.scan_seconds - 1 / library_seconds(layout, rows, b) for b in range(len(layout.beams))]
+        if max(extra) <= 0:
+            return None
+        numbers = spread_over(len(rows), _RESCANS)
+        seconds = [1 / variance if variance > 0 else np.inf for variance in extra]
+        return numbers, rescan(rows[numbers], layout, seconds, np.random.default_rng(self.recipe.seed))
+
+    def _kernel_blocks(self, sensor: Sensor) -> list[kernel_sum.Block]:
+        if sensor not in self._blocks:
+            default = load_recipe("auto")
+            recipe = self.recipe if self.recipe.sensor(sensor).kernel != Kernel() else default
+            names, training = recipe.sensor(sensor).kernel, self.task.training
+            blocks = self._blocks[sensor] = []
+            for each_variable, views in enumerate([names.linear, names.each_variable]):
+                for view in self._views(recipe, sensor, views).values():
+                    blocks += kernel_sum.linear_blocks(training, view.expr, bool(each_variable))
+            for view in self._views(recipe, sensor, names.radial).values():
+                blocks += kernel_sum.radial_blocks(training, view.expr)
+        return self._blocks[sensor]
+
+    def _fused(self, name: str) -> Member:
+        rule, names = FUSIONS[name]
+        members, training, targets = [self.member(name) for name in names], self.task.training, self.task.targets
+        predictions = [member.out_of_fold for member in members]
+        if self.recipe.fusion_residuals == "noise-modified":
+            rng = np.random.default_rng(self.recipe.seed)
+            predictions = [
+                fusion.noise_modified(training.values(member.formula.expression()), member.out_of_fold, targets, rng)
+                for member in members
+            ]
+        by_attribute = np.stack(predictions, axis=-1).swapaxes(0, 1)
+        weights, intercepts = zip(*(rule(p, y, training.weights) for p, y in zip(by_attribute, targets.T)))
+        self.weights[name] = np.array(weights).T
+        return fusion.weighted(members, self.weights[name], np.array(intercepts))

@@ -1,0 +1,181 @@
+"""Loads and runs model.onnx. It needs no scipy, scikit-learn or onnx, so a station starts small."""
+
+import hashlib
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, Self
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read when onnxruntime is imported
+
+import msgspec
+import numpy as np
+import onnxruntime
+
+from soilfuse_calibration.model_info import BLANK_CHECKSUM, CHECKSUM_KEY, FORMAT_KEY, FORMAT_VERSION, INFO_KEY, ModelInfo
+from soilfuse_drivers.errors import InputError
+from soilfuse_drivers.scans import Array, Sensor
+from soilfuse_drivers.text import read_bytes
+
+onnxruntime.disable_telemetry_events()
+
+Quality = Literal["ok", "degraded", "rejected"]
+MOST_MODEL_BYTES = 500_000_000
+_BATCH_ROWS = 32
+
+
+@dataclass(slots=True)
+class Prediction:
+    """A withheld attribute is None in `values`, `lo` and `hi`, and its estimate is in `extrapolated`."""
+
+    values: dict[str, float | None]
+    lo: dict[str, float | None]
+    hi: dict[str, float | None]
+    extrapolated: dict[str, float]
+    sensors: tuple[Sensor, ...]
+    quality: Quality
+    flags: list[str]
+
+    def degrade(self, flag: str) -> None:
+        if flag not in self.flags:
+            self.flags.append(flag)
+        if self.quality == "ok":
+            self.quality = "degraded"
+
+    def reject(self, flag: str) -> None:
+        self.degrade(flag)
+        self.quality = "rejected"
+        self.extrapolated = {name: value for name, value in self.values.items() if value is not None} | self.extrapolated
+        self.values, self.lo, self.hi = (dict.fromkeys(self.values) for _ in range(3))
+
+
+class Model:
+    """A checked model. A row holds NaN where a sensor is missing, and the other sensor's head answers."""
+
+    def __init__(self, data: bytes, name: str) -> None:
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = options.inter_op_num_threads = 1  # more would spin between samples
+        options.log_severity_level = 4
+        damaged = f"{name} is damaged or is not a soilfuse model: {{}}. Copy it again, or calibrate again."
+        try:
+            self._session = onnxruntime.InferenceSession(data, options, providers=["CPUExecutionProvider"])
+            metadata = self._session.get_modelmeta().custom_metadata_map
+        except Exception as error:  # onnxruntime's errors share no narrower base
+            raise InputError(damaged.format("it does not load as ONNX")) from error
+        version = metadata.get(FORMAT_KEY, "")
+        if not version.isdecimal():
+            raise InputError(damaged.format("it has no soilfuse metadata"))
+        if int(version) > FORMAT_VERSION:
+            raise InputError(f"{name} has model format {version}, and this soilfuse reads up to {FORMAT_VERSION}. Upgrade soilfuse.")
+        checksum = metadata.get(CHECKSUM_KEY) or "none"
+        if hashlib.sha256(BLANK_CHECKSUM.join(data.rsplit(checksum.encode(), 1))).hexdigest() != checksum:
+            raise InputError(damaged.format("its checksum is wrong"))
+        self.id: str = checksum[:12]
+        self.info = msgspec.json.decode(metadata[INFO_KEY], type=ModelInfo)
+        self.layout = self.info.layout
+        self.names = [attribute.name for attribute in self.info.attributes]
+        known = self.info.known_answer
+        self._outputs = list(known.outputs)
+        self._typical = np.array(known.inputs["spectra"])
+        self._seconds = np.array([self.info.library_seconds])
+        self._first_columns = [self.layout.columns(sensor).start for sensor in self.layout.sensors]
+        answers = self.run(self._typical[None], np.array([known.inputs.get("live_time_s", [])]))
+        margin = 1e-6 * (np.array(known.outputs["hi"]) - known.outputs["lo"])
+        if not all(
+            np.allclose(answers[name][0], expected, rtol=1e-6, atol=1e-6 if name == "distance" else margin)
+            for name, expected in known.outputs.items()
+        ):
+            raise InputError(damaged.format("it does not give its known answers on this computer"))
+
+    @classmethod
+    def load(cls, path: str | Path) -> Self:
+        return cls(read_bytes(Path(path), MOST_MODEL_BYTES), str(path))
+
+    def run(self, rows: Array, live_time_s: Array) -> dict[str, Array]:
+        """The graph's outputs, for whole rows and (rows, beams) live times."""
+        inputs = {"spectra": rows, "live_time_s": live_time_s} if self.layout.beams else {"spectra": rows}
+        return dict(zip(self._outputs, self._session.run(self._outputs, inputs)))
+
+    def predict(self, rows: Array, live_time_s: Array | None = None) -> list[Prediction]:
+        """One prediction a row. A live time that is not given, or is NaN, is taken to be the library's."""
+        rows = np.asarray(rows, np.float64)
+        if rows.ndim != 2 or rows.shape[1] != len(self._typical):
+            raise InputError(f"The rows are {rows.shape}, but the model takes rows of {len(self._typical)} values.")
+        if live_time_s is None:
+            seconds = self._seconds.repeat(len(rows), axis=0)
+        else:
+            seconds = np.where(np.isnan(live_time_s), self._seconds, live_time_s)
+        predictions: list[Prediction] = []
+        for start in range(0, len(rows), _BATCH_ROWS):
+            batch = rows[start : start + _BATCH_ROWS]
+            sensors = [self.layout.sensors] * len(batch)
+            if not (finite := np.isfinite(batch)).all():
+                whole = np.logical_and.reduceat(finite, self._first_columns, axis=1)
+                sensors = [tuple(s for s, is_whole in zip(self.layout.sensors, row) if is_whole) for row in whole]
+                batch = np.where(finite, batch, self._typical)
+            outputs = self.run(batch, seconds[start : start + _BATCH_ROWS])
+            columns = (outputs[name].tolist() for name in ("estimate", "lo", "hi", "distance"))
+            predictions += map(self._prediction, sensors, *columns)
+        return predictions
+
+    def noise_share(self, beam: int, total_rate: float, live_time_s: float, head: str) -> float:
+        """What one beam's counting noise adds to the intervals, as a mean share over attributes with skill."""
+        row, seconds = self._typical.copy(), self._seconds.copy()
+        columns, _ = self.layout.parts("xrf")[beam]
+        row[columns] *= total_rate / row[columns].sum()
+        seconds[0, beam] = live_time_s
+        widening = self.run(row[None], seconds)["widening"][0, self._skilled_columns(head)]
+        return float(widening.mean() - 1) if len(widening) else np.inf
+
+    def positions_disagree(self, rows: Array, live_time_s: Array) -> bool:
+        """Whether the XRF's intervals for one soil's positions fail, on the whole, to overlap."""
+        columns = self._skilled_columns("xrf")
+        if len(rows) < 2 or not columns:
+            return False
+        outputs = self.run(np.where(np.isfinite(rows), rows, self._typical), live_time_s)
+        estimates, lo, hi = (outputs[name][:, columns] for name in ("estimate", "lo", "hi"))
+        widths = 2 * np.maximum(hi - estimates, estimates - lo).mean(axis=0)
+        return bool(np.mean((np.ptp(estimates, axis=0) / widths) ** 2) > 1)
+
+    def _skilled_columns(self, head: str) -> list[int]:
+        first = self.layout.heads.index(head) * len(self.names)
+        return [first + i for i, attribute in enumerate(self.info.attributes) if head in attribute.skilled]
+
+    def _prediction(
+        self, sensors: tuple[Sensor, ...], estimates: list[float], los: list[float], his: list[float], distances: list[float]
+    ) -> Prediction:
+        result = Prediction({}, {}, {}, {}, sensors, "ok", [])
+        if not sensors:
+            result.values = dict.fromkeys(self.names)
+            result.reject("no_scan")
+            return result
+        head = "fused" if len(sensors) > 1 else sensors[0]
+        for sensor in self.layout.sensors:
+            if sensor not in sensors:
+                result.degrade(f"missing:{sensor}")
+        outside = False
+        for check, distance in zip(self.info.checks, distances):
+            if not distance <= 1 and (check.head == head or check.head in sensors):
+                outside |= check.head != "fused"
+                result.degrade(check.name if check.head == "fused" else f"{check.name}:{check.head}")
+        first = self.layout.heads.index(head) * len(self.names)
+        for attribute, estimate, lo, hi in zip(self.info.attributes, estimates[first:], los[first:], his[first:]):
+            name, usable = attribute.name, False
+            if head not in attribute.skilled:
+                result.flags.append(f"no_skill:{name}")
+            elif not outside:
+                # The graph clips the interval to what is possible, so an empty one was wholly impossible.
+                usable = lo < hi
+                if not usable:
+                    result.degrade(f"impossible:{name}")
+                elif not lo <= estimate <= hi:
+                    result.flags.append(f"at_limit:{name}")
+            if usable:
+                result.values[name], result.lo[name], result.hi[name] = min(max(estimate, lo), hi), lo, hi
+            else:
+                result.values[name] = result.lo[name] = result.hi[name] = None
+                if estimate - estimate == 0:  # finite
+                    result.extrapolated[name] = estimate
+        if outside:
+            result.quality = "rejected"
+        return result

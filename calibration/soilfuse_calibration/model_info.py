@@ -1,0 +1,70 @@
+"""What model.onnx says about itself, in its metadata."""
+
+from typing import Literal
+
+import msgspec
+
+from soilfuse_calibration.layout import Layout
+
+FORMAT_VERSION = 1
+FORMAT_KEY, INFO_KEY, CHECKSUM_KEY = "soilfuse.format", "soilfuse.info", "soilfuse.sha256"
+BLANK_CHECKSUM = b"#" * 64  # stands in the file for its checksum while that is computed
+
+Preparation = Literal["dried", "field-moist", "unstated"]
+
+
+class Scores(msgspec.Struct, frozen=True, omit_defaults=True):
+    samples: int
+    rmse: float
+    rmse_percent: float | None  # of the lab values' range
+    bias: float
+    r2: float
+    rpd: float
+    rpd_class: str
+    rpiq: float
+    relative_improvement: float | None = None
+    skill_beyond_group: float | None = None
+
+
+class Attribute(msgspec.Struct, frozen=True):
+    """`skilled` lists the heads that showed skill. No value outside `lowest` to `highest` is possible."""
+
+    name: str
+    unit: str
+    method: str
+    skilled: tuple[str, ...]
+    lowest: float | None
+    highest: float | None
+
+
+class Check(msgspec.Struct, frozen=True):
+    """A column of the graph's `distance` output, which is above 1 when the check fails."""
+
+    head: str
+    name: str
+
+
+class Provenance(msgspec.Struct, frozen=True):
+    """Where a library's spectra came from, as far as is known."""
+
+    preparation: Preparation = "unstated"
+    instruments: dict[str, tuple[str, ...]] = {}
+    synthetic: bool = False
+
+
+class KnownAnswer(msgspec.Struct, frozen=True):
+    inputs: dict[str, list[float]]
+    outputs: dict[str, list[float]]
+
+
+class ModelInfo(msgspec.Struct, frozen=True):
+    layout: Layout
+    attributes: tuple[Attribute, ...]
+    checks: tuple[Check, ...]
+    library_seconds: tuple[float, ...]
+    known_answer: KnownAnswer
+    recipe: str
+    provenance: Provenance
+    validation: str
+    scores: dict[str, Scores]
+    rejected_share: float

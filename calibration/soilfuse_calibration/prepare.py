@@ -1,0 +1,135 @@
+"""From scans to a row of spectra on a model's axes. Calibration, `predict` and the daemon all come here.
+
+Each scan is reduced on its own, as it arrives, and a sample's reduced scans are then pooled.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+
+import numpy as np
+
+from soilfuse_calibration import reflectance
+from soilfuse_calibration.flags import fails
+from soilfuse_calibration.layout import Layout
+from soilfuse_calibration.xrf_checks import SOIL_LINES_KEV, check_xrf, is_beam, line_centre
+from soilfuse_drivers.axes import band_means, rebin, uncovered
+from soilfuse_drivers.scans import Array, Reference, Scan, Sensor, VisNirScan, XrfScan
+
+_OUTLYING_FRAME, _OUTLYING_DISH = 0.01, 0.10  # of the reflectance
+_WIDE_SPREAD = 0.10
+_DRIFT_TO_CORRECT, _DRIFT_TO_REPORT = 0.001, 0.005
+
+_white_level = lru_cache(maxsize=8)(reflectance.white_level)
+
+
+@dataclass(frozen=True, eq=False)
+class Reduced:
+    """One scan on the layout's axis. `weight` is its good frames, or its live seconds.
+
+    `values` is None if the scan failed. `dropped` numbers the frames that were left out.
+    """
+
+    sensor: Sensor
+    values: Array | None
+    weight: float
+    flags: tuple[str, ...] = ()
+    beam: int = 0
+    position: int = 0
+    dropped: tuple[int, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Prepared:
+    """A row with NaN for a sensor that has no usable scan, and each beam's live time."""
+
+    row: Array
+    live_time_s: Array
+    flags: list[str]
+
+
+class Preparer:
+    """`typical_row` is the library's mean. Its lines are where a drifted scan's lines are moved to."""
+
+    def __init__(self, layout: Layout, typical_row: Array | None = None) -> None:
+        self.layout = layout
+        self._lines = [
+            [(line, line if typical_row is None else line_centre(typical_row[columns], axis, line)) for line in SOIL_LINES_KEV]
+            for columns, axis in layout.parts("xrf")
+        ]
+
+    def reduce(
+        self, scan: Scan, reference: Reference | None = None, position: int = 0, is_soil: bool = True, lamp: Array | float = 1.0
+    ) -> Reduced:
+        """`lamp` is how bright the lamp was at this scan, against the reference's white."""
+        if isinstance(scan, XrfScan):
+            reduced = self._reduce_xrf(scan, is_soil)
+        else:
+            reduced = self._reduce_visnir(scan, reference, lamp)
+        return replace(reduced, flags=tuple(f"{flag}:{reduced.sensor}" for flag in reduced.flags), position=position)
+
+    def pool(self, scans: Sequence[Reduced]) -> Prepared:
+        """Reflectance is averaged by frames, and XRF counts are added up and divided by their live time."""
+        layout = self.layout
+        row, live_time_s = np.full(layout.width, np.nan), np.full(len(layout.beams), np.nan)
+        flags = [flag for scan in scans if scan.sensor in layout.sensors for flag in scan.flags]
+        for sensor in layout.sensors:
+            for beam, (columns, _) in enumerate(layout.parts(sensor)):
+                own = [s for s in scans if s.sensor == sensor and s.beam == beam and s.values is not None]
+                if not own:
+                    continue
+                values, weights = np.array([scan.values for scan in own]), np.array([scan.weight for scan in own])
+                if sensor == "xrf":
+                    live_time_s[beam] = weights.sum()
+                elif len(own) > 1:
+                    keep = ~reflectance.outlying(values, _OUTLYING_DISH)
+                    values, weights = values[keep], weights[keep]
+                    flags += ["replicate_dropped:visnir"] * (not keep.all())
+                    flags += ["replicate_spread:visnir"] * bool(values.std(axis=0).mean() > _WIDE_SPREAD * values.mean())
+                row[columns] = weights @ values / weights.sum()
+        return Prepared(row, live_time_s, list(dict.fromkeys(flags)))
+
+    def _reduce_visnir(self, scan: VisNirScan, reference: Reference | None, lamp: Array | float) -> Reduced:
+        frames = scan.counts
+        if reference is not None:
+            frames = reflectance.signal(scan, reference.dark) / (_white_level(reference) * lamp)
+        lit = np.isfinite(frames[0])
+        good = ~reflectance.saturated(scan)
+        if good.sum() * 2 <= len(good) or lit.sum() < 8:
+            return Reduced("visnir", None, 0, ("low_signal" if lit.sum() < 8 else "saturated",))
+        frames, wavelengths = frames[:, lit], scan.wavelengths_nm[lit]
+        good[good] = ~reflectance.outlying(frames[good], _OUTLYING_FRAME)
+        mean = frames[good].mean(axis=0, dtype=np.float64)
+        flags = reflectance.brightness_flags(mean)
+        flags += ["instrument_alarm"] * bool(scan.alarms) + ["replicate_dropped"] * (not good.all())
+        values = None
+        for _, axis in self.layout.parts("visnir"):
+            if len(uncovered(wavelengths, axis)):
+                flags.append("not_covered" if len(uncovered(scan.wavelengths_nm, axis)) else "low_signal")
+            values = None if fails(flags) else band_means(mean, wavelengths, axis)
+        return Reduced("visnir", values, float(good.sum()), tuple(flags), dropped=tuple(np.flatnonzero(~good).tolist()))
+
+    def _reduce_xrf(self, scan: XrfScan, is_soil: bool) -> Reduced:
+        flags = check_xrf(scan, is_soil)
+        beams = self.layout.beams
+        matches = [i for i, beam in enumerate(beams) if (is_beam(scan, beam) if beam else len(beams) == 1)]
+        if len(matches) != 1:
+            return Reduced("xrf", None, 0, (*flags, *["wrong_beam"] * bool(beams)))
+        beam = matches[0]
+        axis, energies = self.layout.parts("xrf")[beam][1], scan.energies_kev
+        if not covers_energies(energies, axis, scan.voltage_kv):
+            flags.append("not_covered")
+        if fails(flags):
+            return Reduced("xrf", None, 0, tuple(flags), beam)
+        for nominal, target in self._lines[beam] if is_soil else ():
+            if target and (found := line_centre(scan.counts, energies, nominal)):
+                if abs(found / target - 1) > _DRIFT_TO_CORRECT:
+                    energies = energies * (target / found)
+                flags += ["energy_drift"] * (abs(found / target - 1) > _DRIFT_TO_REPORT)
+                break
+        return Reduced("xrf", rebin(scan.counts, energies, axis) / scan.live_time_s, scan.live_time_s, tuple(flags), beam)
+
+
+def covers_energies(source: Array, target: Array, voltage_kv: float | None) -> bool:
+    """Whether channels span the part of an axis that can hold signal: past the zero peak, and below the voltage."""
+    return bool(source[0] <= max(target[0], 0.5) + 0.05 and source[-1] >= 0.98 * min(target[-1], voltage_kv or np.inf))

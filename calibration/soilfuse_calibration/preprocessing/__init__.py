@@ -1,0 +1,20 @@
+"""Preprocessing steps. Each is written once, as a graph fragment or a matrix, and named in recipes."""
+
+from typing import TypeAlias
+
+from soilfuse_calibration.preprocessing.general import (
+    Autoscale,
+    Bin,
+    MaxNormalise,
+    SavitzkyGolay,
+    Snv,
+    SquareRoot,
+    TotalNormalise,
+    Trim,
+)
+from soilfuse_calibration.preprocessing.visnir import Absorbance, Jump
+from soilfuse_calibration.preprocessing.xrf import Baseline, Compton, Lines
+
+_General: TypeAlias = Autoscale | Bin | MaxNormalise | SavitzkyGolay | Snv | SquareRoot | TotalNormalise | Trim
+VisNirStep: TypeAlias = _General | Absorbance | Jump
+XrfStep: TypeAlias = _General | Baseline | Compton | Lines

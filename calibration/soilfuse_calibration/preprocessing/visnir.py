@@ -1,0 +1,63 @@
+"""Steps for vis-NIR spectra."""
+
+from math import log
+
+import numpy as np
+from scipy import ndimage
+
+from soilfuse_calibration.preprocessing.training import Signal, Step, Training
+from soilfuse_drivers.axes import segments
+from soilfuse_drivers.scans import Array
+
+_DARKEST_REFLECTANCE = 1e-4
+_JUMP_OVER_NEIGHBOURS = 8.0
+_ROWS_TO_FIND_JUMPS = 200
+
+
+class Absorbance(Step, frozen=True, tag="absorbance"):
+    """log10(1 / reflectance)."""
+
+    def transform(self, signal: Signal, training: Training) -> Signal:
+        return Signal(signal.expr.at_least(_DARKEST_REFLECTANCE).map("Log") * (-1 / log(10)), signal.axis)
+
+
+class Jump(Step, frozen=True, tag="jump"):
+    """Remove the step where two detectors join, by shifting everything after it.
+
+    The step is the rise across the join, less what the slopes on either side explain. With no `at_nm`,
+    joins are found in the training spectra.
+    """
+
+    at_nm: tuple[float, ...] = ()
+
+    def transform(self, signal: Signal, training: Training) -> Signal:
+        axis = signal.axis
+        firsts = np.searchsorted(axis, self.at_nm, "right") if self.at_nm else _find_joins(signal, training)
+        firsts = np.unique(firsts[(firsts >= 2) & (firsts <= len(axis) - 2)])
+        if not len(firsts):
+            return signal
+        around = firsts[:, None] + np.arange(-2, 2)
+        sizes = np.zeros((len(axis), len(firsts)))
+        for join, bands in enumerate(around):
+            sizes[bands, join] = _steps(np.eye(4), axis[bands])[:, 0]
+        after = (np.arange(len(axis)) >= firsts[:, None]).astype(float)
+        return Signal(signal.expr - (signal.expr @ sizes) @ after, axis)
+
+
+def _steps(rows: Array, axis: Array) -> Array:
+    """The unexplained rise into each band from the third to the last but one."""
+    spacing = np.diff(axis)
+    slopes = np.diff(rows) / spacing
+    return np.asarray((slopes[:, 1:-1] - (slopes[:, :-2] + slopes[:, 2:]) / 2) * spacing[1:-1])
+
+
+def _find_joins(signal: Signal, training: Training) -> Array:
+    if len(signal.axis) < 20:
+        return np.empty(0, int)
+    rows = training.run(signal.expr, training.rows[:: -(-len(training.rows) // _ROWS_TO_FIND_JUMPS)])
+    sizes = np.median(np.abs(_steps(rows, signal.axis)), axis=0)
+    # On either side, since one detector is often far noisier than the other.
+    usual = ndimage.percentile_filter(sizes, 70, size=21)
+    stands_out = (sizes > _JUMP_OVER_NEIGHBOURS * usual + 1e-9) & (sizes == ndimage.maximum_filter1d(sizes, 5))
+    # Across a gap, a step cannot be told from the soil's own slope.
+    return np.setdiff1d(np.flatnonzero(stands_out) + 2, [part.start for part in segments(signal.axis)])

@@ -1,0 +1,1 @@
+"""Regressions from features to attributes. Each gives a formula and its out-of-fold predictions."""

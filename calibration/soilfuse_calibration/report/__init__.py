@@ -1,0 +1,37 @@
+"""The calibration report: one HTML file that needs no network."""
+
+from html import escape
+from importlib.resources import files
+from string import Template
+
+import msgspec
+
+from soilfuse_calibration.report import charts, tables
+from soilfuse_calibration.report.plotly_script import plotly_script
+from soilfuse_calibration.validation import Calibration
+
+
+def render_report(calibration: Calibration) -> str:
+    data, model = calibration.data, calibration.model
+    sections = []
+    for column, attribute in enumerate(model.attributes_):
+        figures = "".join(_figure(*chart) for chart in charts.for_attribute(calibration, column))
+        sections.append(
+            f'<section id="attribute-{column}"><h2>{escape(tables.title(attribute))}</h2>'
+            f"{tables.attribute_details(calibration, column)}<div class=figures>{figures}</div></section>"
+        )
+    return Template(files(__name__).joinpath("report.html").read_text(encoding="utf-8")).substitute(
+        lead=escape(tables.lead(calibration)),
+        summary=tables.summary(calibration),
+        methods=tables.methods(calibration),
+        groups=tables.groups(calibration),
+        scan_time="".join(_figure(*chart) for chart in charts.scan_time(calibration)),
+        attributes="".join(sections),
+        outliers=tables.outliers(calibration),
+        notes="".join(f"<li>{escape(note)}</li>" for note in data.notes) or "<li>None.</li>",
+        plotly=plotly_script().read_text(encoding="utf-8"),
+    )
+
+
+def _figure(caption: str, figure: charts.Figure) -> str:
+    return f'<figure><div data-figure="{escape(msgspec.json.encode(figure).decode())}"></div><figcaption>{escape(caption)}</figcaption></figure>'

@@ -1,0 +1,117 @@
+"""The report's charts, as plotly.js figures with their captions.
+
+plotly.js reads a few HTML tags in its texts, so users' names are escaped for it too.
+"""
+
+from collections.abc import Iterator
+from html import escape
+from typing import Any
+
+import numpy as np
+
+from soilfuse_calibration.report.tables import SENSOR_NAMES, title
+from soilfuse_calibration.validation import CHOSEN, Calibration
+from soilfuse_drivers.scans import Array, Sensor
+
+Figure = dict[str, Any]
+Chart = tuple[str, Figure]
+
+_MOST_POINTS = 2000
+_MOST_GROUPS = 10
+_COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#555555", "#882255", "#999933", "#332288"]
+
+
+def for_attribute(calibration: Calibration, column: int) -> Iterator[Chart]:
+    if np.isfinite(calibration.held_out.targets[:, column]).any():
+        yield "Predicted against measured, held out. Crosses were rejected.", _predicted(calibration, column)
+    choices = calibration.model.regressor_.attribute_fits_[column].choices
+    curves = [
+        _trace(np.arange(1, len(choice.errors) + 1), choice.errors, name=SENSOR_NAMES[sensor], mode="lines+markers",
+               marker={"size": [11 if k + 1 == choice.components else 3 for k in range(len(choice.errors))]})
+        for sensor, choice in choices.items()
+    ]  # fmt: skip
+    yield "Error against PLS components, on the inner folds that chose them.", _figure(curves, "Components", "RMSE")
+    for sensor, choice in choices.items():
+        if choice.variables is not None:
+            selected = _selected(calibration, sensor, choice.signal.axis[choice.variables])
+            yield f"Selected {SENSOR_NAMES[sensor]} ranges, over the mean spectrum.", selected
+    if not any(choice.variables is not None for choice in choices.values()):
+        yield from _influence(calibration, column)
+
+
+def scan_time(calibration: Calibration) -> Iterator[Chart]:
+    model = calibration.model
+    if model.noise_ is None:
+        return
+    shares = np.geomspace(1 / 50, 1, 25)
+    rows = np.tile(model.typical_row_, (len(shares), 1))
+    widening = model.predict_outputs(rows, shares[:, None] * model.noise_.seconds)["widening"]
+    curves = [
+        _trace(shares * model.noise_.seconds.sum(), widening[:, column], name=escape(attribute.name), mode="lines")
+        for column, attribute in enumerate(model.attributes_)
+    ]
+    figure = _figure(curves, "XRF live time for a sample (s)", "Error ÷ error at full time")
+    figure["layout"]["xaxis"] |= {"type": "log", "dtick": "D2"}
+    yield "Error against scan time. The short scans' counting noise is simulated.", figure
+
+
+def _predicted(calibration: Calibration, column: int) -> Figure:
+    held_out, data = calibration.held_out, calibration.data
+    measured, predicted = held_out.targets[:, column], held_out.predictions[CHOSEN][:, column]
+    firsts = np.unique(held_out.rows, return_index=True)[1]
+    shown = firsts[np.isfinite(measured[firsts])]
+    shown = shown[:: -(-len(shown) // _MOST_POINTS)]
+    few_groups = data.groups is not None and len(set(data.groups)) <= _MOST_GROUPS
+    groups = data.groups[held_out.rows[shown]] if few_groups and data.groups is not None else np.full(len(shown), "")
+    ends = np.array([measured[shown].min(), measured[shown].max()])
+    traces = []
+    for group in np.unique(groups):
+        own = shown[groups == group]
+        symbols = np.where(held_out.rejected[own], "x", "circle").tolist()
+        names = [escape(data.ids[row]) for row in held_out.rows[own]]
+        traces.append(
+            _trace(measured[own], predicted[own], name=escape(group), showlegend=bool(group), mode="markers",
+                   text=names, marker={"symbol": symbols, "opacity": 0.75})
+        )  # fmt: skip
+    traces.append(_trace(ends, ends, mode="lines", line={"color": "#999", "width": 1}, showlegend=False, hoverinfo="skip"))
+    return _figure(traces, f"Measured {escape(title(calibration.model.attributes_[column]))}", "Predicted")
+
+
+def _selected(calibration: Calibration, sensor: Sensor, positions: Array) -> Figure:
+    traces = []
+    for columns, axis in calibration.model.layout.parts(sensor):
+        mean = calibration.model.typical_row_[columns]
+        traces.append(_trace(axis, mean, mode="lines", line={"color": "#999", "width": 1}, showlegend=False))
+        traces.append(_trace(positions, np.interp(positions, axis, mean), mode="markers", marker={"size": 5, "color": _COLOURS[1]}, showlegend=False))
+    if sensor == "visnir":
+        return _figure(traces, "Wavelength (nm)", "Reflectance")
+    figure = _figure(traces, "Energy (keV)", "Counts a second")
+    figure["layout"]["yaxis"]["type"] = "log"
+    return figure
+
+
+def _influence(calibration: Calibration, column: int) -> Iterator[Chart]:
+    """With no selection, the ranges that the chosen views weigh most stand in for it."""
+    regressor = calibration.model.regressor_
+    sensor = calibration.model.layout.sensors[-1]
+    choice = regressor.attribute_fits_[column].choices[sensor]
+    spectra = calibration.data.samples.spectra[:_MOST_POINTS]
+    coefficients = regressor.formulas_[sensor].terms.get(choice.signal.expr, np.zeros((1, column + 1)))[:, column]
+    weight = np.abs(coefficients) * regressor.run([choice.signal.expr], spectra)[0].std(axis=0)
+    strongest = choice.signal.axis[weight >= np.quantile(weight, 0.85)]
+    yield f"The ranges that the {SENSOR_NAMES[sensor]} PLS weighs most, over the mean spectrum.", _selected(calibration, sensor, strongest)
+
+
+def _trace(x: Array, y: Array, **style: Any) -> dict[str, Any]:
+    return {"x": [float(f"{v:.5g}") for v in x], "y": [float(f"{v:.5g}") for v in y], **style}
+
+
+def _figure(traces: list[dict[str, Any]], x_title: str, y_title: str) -> Figure:
+    layout = {
+        "xaxis": {"title": {"text": x_title}},
+        "yaxis": {"title": {"text": y_title}},
+        "margin": {"l": 55, "r": 10, "t": 25, "b": 45},
+        "legend": {"orientation": "h", "y": 1.02, "yanchor": "bottom"},
+        "colorway": _COLOURS,
+    }
+    return {"data": traces, "layout": layout}

@@ -1,0 +1,117 @@
+"""The report's words and tables. The terminal's summary shares the first of them."""
+
+from collections.abc import Iterable, Sequence
+from html import escape
+
+import numpy as np
+
+from soilfuse_calibration.methods import FUSIONS
+from soilfuse_calibration.model_info import Attribute
+from soilfuse_calibration.notes import listed
+from soilfuse_calibration.validation import CHOSEN, Calibration
+
+SENSOR_NAMES = {"visnir": "vis-NIR", "xrf": "XRF"}
+NO_SKILL = "no skill: withheld"
+_LARGE_ERROR = 3.5  # times the RMSE
+
+
+def title(attribute: Attribute) -> str:
+    return f"{attribute.name} ({attribute.unit})" if attribute.unit else attribute.name
+
+
+def lead(calibration: Calibration) -> str:
+    model = calibration.model
+    sensors = " and ".join(SENSOR_NAMES[sensor] for sensor in model.layout.sensors)
+    synthetic = "synthetic " * calibration.data.library.provenance.synthetic
+    coverage = f" The 90 % intervals covered {100 * calibration.coverage:.0f} %." if calibration.coverage else ""
+    return (
+        f"{len(calibration.data.ids)} {synthetic}samples, {sensors}, recipe {model.regressor_.recipe_.name}. "
+        f"Validation: {calibration.validation}. The domain check rejected "
+        f"{100 * calibration.rejected_share:.1f} % of held-out samples.{coverage}"
+    )
+
+
+def summary_rows(calibration: Calibration) -> list[dict[str, str]]:
+    """One row an attribute, by heading."""
+    scores, head = calibration.scores, calibration.model.layout.heads[0]
+    least_squares = next((name for name in ("ls3", "ls2") if name in scores), None)
+    rows = []
+    for attribute in calibration.model.attributes_:
+        row = {"Attribute": title(attribute), "Method": attribute.method}
+        if own := scores[CHOSEN].get(attribute.name):
+            row |= {"n": str(own.samples), "RMSE": _number(own.rmse), "RMSE %": _number(own.rmse_percent, ".1f")}
+            if least_squares:
+                row["LS RMSE"] = _number(scores[least_squares][attribute.name].rmse)
+            row |= {"Bias": _number(own.bias, ".2g"), "R²": f"{own.r2:.2f}", "RPD": f"{own.rpd:.2f}", "RPIQ": f"{own.rpiq:.2f}"}
+            if least_squares:
+                row["Improvement %"] = _number(own.relative_improvement, ".0f")
+            if own.skill_beyond_group is not None:
+                row["Beyond group"] = f"{own.skill_beyond_group:.2f}"
+        if new := calibration.new_group_scores.get(attribute.name):
+            row["New-group RMSE"] = _number(new.rmse)
+        rows.append(row | {"Verdict": NO_SKILL if head not in attribute.skilled else own.rpd_class if own else "not validated"})
+    headings = max(rows, key=len)
+    return [{heading: row.get(heading, "") for heading in headings} for row in rows]
+
+
+def summary(calibration: Calibration) -> str:
+    rows = summary_rows(calibration)
+    return _table(list(rows[0]), [[(text, "warning" * (text == NO_SKILL)) for text in row.values()] for row in rows])
+
+
+def methods(calibration: Calibration) -> str:
+    scores = calibration.scores
+    least = {name: min(own[name].rmse for own in scores.values()) for name in scores[CHOSEN]}
+    rows = [
+        [(method, ""), *((_number(s.rmse), "best" * (s.rmse == least[name])) for name, s in own.items())]
+        for method, own in scores.items()
+    ]
+    return _table(["RMSE", *least], rows)
+
+
+def groups(calibration: Calibration) -> str:
+    names = list(calibration.scores[CHOSEN])
+    by_row = {f"Group {group}": own for group, own in calibration.group_scores.items()}
+    if calibration.new_group_scores:
+        by_row["Each group left out: the error to expect on a new field"] = calibration.new_group_scores
+    rows = [[(label, ""), *((_number(own[name].rmse) if name in own else "", "") for name in names)] for label, own in by_row.items()]
+    return "<h2>By group</h2>" + _table(["RMSE", *names], rows) if rows else ""
+
+
+def attribute_details(calibration: Calibration, column: int) -> str:
+    fit = calibration.model.regressor_.attribute_fits_[column]
+    lines = [f"Method: {fit.method}."]
+    for sensor, choice in fit.choices.items():
+        kept = "" if choice.variables is None else f", {len(choice.variables)} of {len(choice.signal.axis)} variables"
+        lines.append(f"{SENSOR_NAMES[sensor]} PLS: view {choice.name}, {choice.components} components{kept}.")
+    for name, weights in fit.fusion_weights.items():
+        lines.append(f"{name} weights: {', '.join(f'{member} {w:.2f}' for member, w in zip(FUSIONS[name][1], weights))}.")
+    if fit.residual_correlation is not None:
+        lines.append(f"The two sensors' residuals correlate at {fit.residual_correlation:.2f}.")
+    return f"<p>{escape(' '.join(lines))}</p>"
+
+
+def outliers(calibration: Calibration) -> str:
+    held_out, ids = calibration.held_out, np.array(calibration.data.ids)
+    errors = np.abs(held_out.predictions[CHOSEN] - held_out.targets)
+    lists = {
+        "Dropped from the fit by Mahalanobis distance": calibration.dropped,
+        "Rejected by the domain check when held out": ids[np.unique(held_out.rows[held_out.rejected])].tolist(),
+    }
+    for column, name in enumerate(calibration.data.attributes):
+        if own := calibration.scores[CHOSEN].get(name):
+            rows = np.unique(held_out.rows[errors[:, column] > _LARGE_ERROR * own.rmse])
+            lists[f"{name} off by over {_LARGE_ERROR} times the RMSE, so check the lab value"] = ids[rows].tolist()
+    items = "".join(f"<li>{escape(f'{label}: {listed(own, 100)}.')}</li>" for label, own in lists.items() if own)
+    return f"<ul>{items or '<li>None.</li>'}</ul>"
+
+
+def _number(value: float | None, form: str = ".3g") -> str:
+    return "" if value is None else format(value, ".0f" if abs(value) >= 100 else form)
+
+
+def _table(headings: Sequence[str], rows: Iterable[Sequence[tuple[str, str]]]) -> str:
+    """Each cell is its text and its CSS class."""
+    head = "".join(f"<th>{escape(heading)}</th>" for heading in headings)
+    body = "".join("<tr>" + "".join(f'<td class="{kind}">{escape(text)}</td>' for text, kind in row) + "</tr>" for row in rows)
+    return f"<div class=scroll><table><tr>{head}</tr>{body}</table></div>"

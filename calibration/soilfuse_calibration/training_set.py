@@ -1,0 +1,101 @@
+"""A library joined with its lab values, on the sample id."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from soilfuse_calibration.library import Library, common_ids, near_matches
+from soilfuse_calibration.notes import listed
+from soilfuse_calibration.samples import FEWEST_SAMPLES, Samples
+from soilfuse_calibration.tables.lab import Lab
+from soilfuse_drivers.errors import InputError
+from soilfuse_drivers.scans import Array
+
+_HEAVIEST_SPIKE = 5.0
+
+
+@dataclass(frozen=True, eq=False)
+class TrainingSet:
+    """`ids` are the lab's, one for each row of `samples`. `groups` are fields or the like, not replicates."""
+
+    library: Library
+    ids: list[str]
+    samples: Samples
+    attributes: list[str]
+    units: list[str]
+    groups: Array | None
+    notes: list[str]
+
+
+def join(
+    library: Library, lab: Lab, wet: Library | None = None, spike: Collection[str] = (), spike_weight: float | None = None
+) -> TrainingSet:
+    """Goes on with a partial join, and notes what was left. `spike` names the local samples to weight."""
+    notes = [*library.notes, *lab.notes]
+    local = {library.short_ids.get(sample, sample) for sample in spike} | set(spike)
+    library = _under_lab_ids(library, lab)
+    matched = set(common_ids(library.name, library.ids, "the lab table", lab.ids))
+    if unscanned := [sample for sample in lab.ids if sample not in matched]:
+        notes.append(f"No spectra for lab samples {listed(unscanned)}.{near_matches(unscanned, library.ids)}")
+    if unanalysed := [sample for sample in library.ids if sample not in matched]:
+        notes.append(f"No lab values for {listed(unanalysed)}.")
+    whole = {sample for sample, row in zip(library.ids, library.spectra) if np.isfinite(row.sum())}
+    if partial := [sample for sample in lab.ids if sample in matched and sample not in whole]:
+        notes.append(f"Left out, for want of a usable scan from every sensor and beam: {listed(partial)}.")
+    lab_rows = {sample: row for row, sample in enumerate(lab.ids) if np.isfinite(lab.values[row]).any()}
+    wet_rows = dict(zip(wet.ids, _wet_spectra(library, wet))) if wet else {}
+    # Sorted, so that the folds and hence the model do not depend on the order of any table's rows.
+    ids = sorted((s for s in whole if s in lab_rows or s in wet_rows), key=lambda sample: (len(sample), sample))
+    absent = np.full(len(lab.attributes), np.nan)
+    targets = np.array([lab.values[lab_rows[s]] if s in lab_rows else absent for s in ids]).reshape(-1, len(absent))
+    usable = _usable_attributes(lab.attributes, targets, notes)
+    spiked = np.array([sample in local for sample in ids])
+    if spike and not spiked.any():
+        raise InputError(f"None of the local samples to spike ({listed(spike, 3)}) has both spectra and lab values.")
+    weights = np.ones(len(ids))
+    if spiked.any():
+        weights[spiked] = weight = spike_weight or float(np.clip((~spiked).sum() / spiked.sum(), 1, _HEAVIEST_SPIKE))
+        notes.append(f"{spiked.sum()} local samples each count {weight:.3g} times.")
+    dry = np.full(len(library.layout.wavelengths_nm) if wet else 0, np.nan)
+    library = library.rows(ids)
+    samples = Samples(library.spectra, targets[:, usable], weights, np.arange(len(ids)), np.array([wet_rows.get(s, dry) for s in ids]))
+    group_of = dict(zip(lab.ids, lab.groups or ()))
+    groups = np.array([group_of.get(sample, "") for sample in ids]) if lab.groups else None
+    return TrainingSet(library, ids, samples, [lab.attributes[i] for i in usable], [lab.units[i] for i in usable], groups, notes)
+
+
+def _under_lab_ids(library: Library, lab: Lab) -> Library:
+    """A lab may call job/sample by its short id, where only one scanned sample answers to that."""
+    in_lab = set(lab.ids)
+    answering: dict[str, list[str]] = {}
+    for sample in library.ids:
+        answering.setdefault(sample if sample in in_lab else library.short_ids.get(sample, sample), []).append(sample)
+    for name, samples in answering.items():
+        if len(samples) > 1 and name in in_lab:
+            raise InputError(f'Lab sample "{name}" could be {" or ".join(samples)}. Write its id as job/sample, or narrow with --job.')
+    renamed = {samples[0]: name for name, samples in answering.items() if len(samples) == 1}
+    return replace(library, ids=[renamed.get(sample, sample) for sample in library.ids])
+
+
+def _wet_spectra(library: Library, wet: Library) -> Array:
+    if "visnir" not in library.layout.sensors:
+        raise InputError("--wet pairs wet vis-NIR scans with dry ones. Give the dry ones with --visnir.")
+    common_ids(library.name, library.ids, wet.name, wet.ids)
+    return wet.onto(library.only("visnir").layout).spectra
+
+
+def _usable_attributes(names: Sequence[str], targets: Array, notes: list[str]) -> list[int]:
+    usable, reasons = [], []
+    for column, (name, values) in enumerate(zip(names, targets.T)):
+        known = values[np.isfinite(values)]
+        if len(known) < FEWEST_SAMPLES:
+            reasons.append(f"{name} has {len(known)} samples with spectra and a lab value, and needs {FEWEST_SAMPLES}.")
+        elif np.ptp(known) == 0:
+            reasons.append(f"{name} is {known[0]:g} in every sample, so there is nothing to learn.")
+        else:
+            usable.append(column)
+    if not usable:
+        raise InputError(f"No attribute can be calibrated. {' '.join(reasons[:3] + notes[:5])}")
+    notes += [f"Left out: {reason}" for reason in reasons]
+    return usable

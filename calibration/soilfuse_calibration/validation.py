@@ -1,0 +1,221 @@
+"""A calibration from start to end: split, fit, and score on samples that the fit never saw."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import msgspec
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from soilfuse_calibration.cross_validation import HeldOut, cross_validate
+from soilfuse_calibration.estimator import answer
+from soilfuse_calibration.export import model_bytes
+from soilfuse_calibration.library import near_matches
+from soilfuse_calibration.model_info import Scores
+from soilfuse_calibration.notes import listed
+from soilfuse_calibration.recipe import Recipe, load_recipe
+from soilfuse_calibration.samples import FEWEST_SAMPLES, Samples
+from soilfuse_calibration.scores import relative_improvement, rmse, score
+from soilfuse_calibration.soil_model import SoilModel
+from soilfuse_calibration.splits import k_folds, kennard_stone
+from soilfuse_calibration.tables.ids import read_ids
+from soilfuse_calibration.training_set import TrainingSet
+from soilfuse_drivers.errors import InputError
+from soilfuse_drivers.scans import Array
+
+CHOSEN = "chosen"  # the exported model's name among the methods' scores
+_CALIBRATION_SHARE = 2 / 3
+_MOST_GROUP_FOLDS = 20
+_MOST_LEAVE_ONE_OUT = 500
+_ONE_THREAD_UP_TO_SAMPLES = 1000  # on small matrices, more BLAS threads only wait for each other
+
+
+@dataclass(frozen=True, eq=False)
+class Calibration:
+    """Scores are by method, then attribute, and count rejected samples by their extrapolated values."""
+
+    data: TrainingSet
+    model: SoilModel
+    validation: str
+    held_out: HeldOut
+    scores: dict[str, dict[str, Scores]]
+    group_scores: dict[str, dict[str, Scores]]
+    new_group_scores: dict[str, Scores]
+    coverage: float | None
+    dropped: list[str]
+
+    @property
+    def rejected_share(self) -> float:
+        return float(self.held_out.rejected.mean())
+
+    def model_bytes(self) -> bytes:
+        return model_bytes(self.model, self.data.library.provenance, self.validation, self.scores[CHOSEN], self.rejected_share)
+
+    def summary(self) -> dict[str, object]:
+        """What `calibrate --scores` writes."""
+        head = self.model.layout.heads[0]
+        return {
+            "recipe": self.model.regressor_.recipe_.name,
+            "validation": self.validation,
+            "attributes": {
+                a.name: {"unit": a.unit, "method": a.method, "has_skill": head in a.skilled} for a in self.model.attributes_
+            },
+            "scores": self.scores,
+            "scores_by_group": self.group_scores,
+            "leave_one_group_out": self.new_group_scores,
+            "rejected_share": self.rejected_share,
+            "interval_coverage": self.coverage,
+            "dropped_outliers": self.dropped,
+            "notes": self.data.notes,
+        }
+
+
+def calibrate(
+    data: TrainingSet,
+    recipe: str | Path | Recipe = "auto",
+    method: str | None = None,
+    validate: str | None = None,
+    progress: Callable[[float], None] = lambda share: None,
+) -> Calibration:
+    """`validate` is cv, cv:REPEATSxFOLDS, loo, kennard-stone, groups:A,B or ids:FILE."""
+    recipe = recipe if isinstance(recipe, Recipe) else load_recipe(recipe)
+    model = SoilModel(data.library.layout, recipe, method, data.attributes, data.units)
+    held, description = _split(data, recipe, validate, model)
+    unused = held.any(axis=1) & (held | np.isnan(data.samples.targets)).all(axis=1)
+    training = replace(data.samples, targets=np.where(held, np.nan, data.samples.targets))[~unused]
+    for name, values in zip(data.attributes, training.targets.T):
+        if (left := int(np.isfinite(values).sum())) < FEWEST_SAMPLES:
+            raise InputError(f"The validation leaves {left} samples of {name} to calibrate on, and it needs {FEWEST_SAMPLES}.")
+    groups = None if data.groups is None else data.groups[~unused]
+    by_group = groups is not None and len(set(groups) - {""}) >= 3
+    with threadpool_limits(1 if len(training) <= _ONE_THREAD_UP_TO_SAMPLES else None):
+        model.fit(
+            training.spectra,
+            training.targets,
+            training.weights,
+            wet=training.wet if training.wet.size else None,
+            progress=lambda share: progress(share * (0.7 if by_group else 1)),
+        )
+        new_groups = _leave_groups_out(model, training, groups, progress) if by_group and groups is not None else {}
+    held_out, coverage = _predict_held(model, data.samples, held) if held.any() else (model.held_out_, None)
+    predictions = {name: held_out.predictions[name] for name in model.regressor_.methods_}
+    predictions[CHOSEN] = held_out.predictions[answer(model.layout.heads[0])]
+    held_out = replace(held_out, predictions=predictions)
+    group_scores = {
+        str(group): _plain_scores(data.attributes, held_out, predictions[CHOSEN], data.groups[held_out.rows] == group)
+        for group in (np.unique(data.groups[held_out.rows]) if data.groups is not None else ())
+        if data.groups is not None
+    }
+    dropped = np.array(data.ids)[~unused][model.regressor_.outliers_].tolist()
+    scores = _method_scores(data, held_out, held)
+    return Calibration(data, model, description or model.validation_, held_out, scores, group_scores, new_groups, coverage, dropped)
+
+
+def _split(data: TrainingSet, recipe: Recipe, validate: str | None, model: SoilModel) -> tuple[Array, str]:
+    """Which lab values are held out, as (samples, attributes). Cross-validation is set on the model instead."""
+    known = np.isfinite(data.samples.targets)
+    kind, _, detail = (validate or ("recipe" if recipe.validation_groups else "cv")).partition(":")
+    nothing = np.zeros_like(known), ""
+    if kind == "cv" and (shape := re.fullmatch(r"(?:([1-9]\d?)x)?([2-9]|[1-9]\d+)|", detail)):
+        model.set_params(repeats=int(shape[1] or 1) if detail else None, folds=int(shape[2] or 5))
+        return nothing
+    if kind == "loo" and not detail:
+        if len(known) > _MOST_LEAVE_ONE_OUT:
+            raise InputError(f"--validate loo refits everything for each sample, and takes at most {_MOST_LEAVE_ONE_OUT}. Use cv.")
+        model.set_params(repeats=1, folds=len(known))
+        return nothing
+    if kind == "recipe" and validate is None:
+        if unknown := set(data.attributes) - set(recipe.validation_groups):
+            raise InputError(f"The recipe's validation_groups lack {listed(sorted(unknown))}. Add them, or narrow --targets.")
+        held = np.column_stack([_in_groups(data, recipe.validation_groups[name]) for name in data.attributes])
+        return held & known, "each attribute's held-out groups, from the recipe"
+    if kind == "kennard-stone" and not detail:
+        labelled = np.flatnonzero(known.any(axis=1))
+        values = data.samples.targets[labelled]
+        standard = np.nan_to_num((values - np.nanmean(values, axis=0)) / np.nanstd(values, axis=0))
+        rows = np.ones(len(known), bool)
+        rows[labelled[kennard_stone(standard, round(_CALIBRATION_SHARE * len(labelled)))]] = False
+        rows, how = rows & known.any(axis=1), "by Kennard–Stone on the lab values"
+    elif kind == "groups" and detail:
+        rows, how = _in_groups(data, detail.split(",")), f"in groups {detail}"
+    elif kind == "ids" and detail:
+        listed_ids = read_ids(Path(detail))
+        rows, how = np.isin(data.ids, listed_ids), f"as listed in {Path(detail).name}"
+        if unknown_ids := sorted(set(listed_ids) - set(data.ids)):
+            data.notes.append(f"{detail} lists ids that have no spectra and lab values: {listed(unknown_ids)}.{near_matches(unknown_ids, data.ids)}")
+    else:
+        raise InputError(f'--validate is "{validate}". Give cv, cv:3x5, loo, kennard-stone, groups:A,B or ids:FILE.')
+    held = rows[:, None] & known
+    if not held.any():
+        raise InputError(f"--validate {validate} holds out no sample that has spectra and lab values.")
+    return held, f"{held.any(axis=1).sum()} samples held out {how}"
+
+
+def _in_groups(data: TrainingSet, names: Sequence[str]) -> Array:
+    if data.groups is None:
+        raise InputError("Validating on held-out groups needs --group, to name the lab table's column of groups.")
+    names = [name.strip() for name in names]
+    if unknown := set(names) - set(data.groups):
+        raise InputError(f"There is no group {listed(sorted(unknown))}. The groups are {listed(sorted(set(data.groups)), 30)}.")
+    return np.isin(data.groups, names)
+
+
+def _predict_held(model: SoilModel, samples: Samples, held: Array) -> tuple[HeldOut, float]:
+    test = samples[held.any(axis=1)]
+    rows = np.flatnonzero(held.any(axis=1))[test.origins]
+    spectra, targets = test.with_wet_rows().spectra, np.where(held, samples.targets, np.nan)[rows]
+    names = list(model.regressor_.formulas_)
+    outputs = model.predict_outputs(spectra)
+    rejected = (outputs["distance"][:, [check.head != "fused" for check in model.checks_]] > 1).any(axis=1)
+    lo, hi = (outputs[name][:, : held.shape[1]] for name in ("lo", "hi"))
+    coverage = float(((lo <= targets) & (targets <= hi))[np.isfinite(targets)].mean())
+    return HeldOut(rows, targets, dict(zip(names, model.regressor_.predict_each(spectra, names))), rejected), coverage
+
+
+def _leave_groups_out(model: SoilModel, samples: Samples, groups: Array, progress: Callable[[float], None]) -> dict[str, Scores]:
+    folds = k_folds(groups, _MOST_GROUP_FOLDS, np.random.default_rng(0))
+    try:
+        held_out = cross_validate(model.regressor_, samples, [folds], lambda: progress(0.3 / (folds.max() + 1)))
+    except InputError:  # an attribute measured in only one group has no such error
+        return {}
+    names = [attribute.name for attribute in model.attributes_]
+    return _plain_scores(names, held_out, held_out.predictions[answer(model.layout.heads[0])], np.True_)
+
+
+def _plain_scores(names: Sequence[str], held_out: HeldOut, predicted: Array, within: Array | np.bool_) -> dict[str, Scores]:
+    return {
+        name: score(estimates[keep], measured[keep], held_out.rows[keep])
+        for name, estimates, measured in zip(names, predicted.T, held_out.targets.T)
+        if (keep := within & np.isfinite(measured)).any()
+    }
+
+
+def _method_scores(data: TrainingSet, held_out: HeldOut, held: Array) -> dict[str, dict[str, Scores]]:
+    scores = {name: _plain_scores(data.attributes, held_out, each, np.True_) for name, each in held_out.predictions.items()}
+    sensors = data.library.layout.sensors
+    for column, name in enumerate(data.attributes):
+        if name not in scores[CHOSEN]:
+            continue
+        single = min(scores[sensor][name].rmse for sensor in sensors)
+        by_group = None
+        if data.groups is not None:
+            means = _group_means(data.samples.targets[:, column], data.groups, held[:, column])
+            by_group = rmse(means[held_out.rows], held_out.targets[:, column])
+        for own in scores.values():
+            own[name] = msgspec.structs.replace(
+                own[name],
+                relative_improvement=relative_improvement(own[name].rmse, single),
+                skill_beyond_group=1 - (own[name].rmse / by_group) ** 2 if by_group else None,
+            )
+    return scores
+
+
+def _group_means(values: Array, groups: Array, held: Array) -> Array:
+    """For each sample, the mean of its group's other training samples, or of all of them if there are none."""
+    trains = np.isfinite(values) & ~held
+    own = np.where(trains, values, 0.0)
+    group = np.unique(groups, return_inverse=True)[1]
+    others = np.bincount(group, trains)[group] - trains
+    return np.where(others > 0, (np.bincount(group, own)[group] - own) / np.maximum(others, 1), values[trains].mean())

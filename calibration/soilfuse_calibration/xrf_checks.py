@@ -1,0 +1,69 @@
+"""Checks on one XRF scan, and the drift of its energy scale, from the spectrum alone."""
+
+import numpy as np
+
+from soilfuse_drivers.scans import Array, Beam, XrfScan
+from soilfuse_drivers.xray_lines import peak_width_kev
+
+# Kα1 and Kα2 blended, strongest in soil first. Silicon serves a beam too low to excite iron.
+SOIL_LINES_KEV = (6.400, 3.691, 1.740)
+LARGEST_DRIFT = 0.03
+_MOST_DEAD_TIME = 0.75
+_FEWEST_COUNTS_A_SECOND = 50.0
+_WARMEST_DETECTOR_C = -20.0
+_SHARE_ABOVE_VOLTAGE = 0.02  # pile-up puts a little there
+_SHARE_NEAR_VOLTAGE = 3e-4
+_CLEAR_LINE = 2.0  # times its flanks
+
+
+def check_xrf(scan: XrfScan, is_soil: bool = True) -> list[str]:
+    if not scan.live_time_s > 0:
+        return ["no_live_time"]
+    energies = scan.energies_kev
+    total = float(scan.counts[energies > 1].sum())
+    if total / scan.live_time_s < _FEWEST_COUNTS_A_SECOND:
+        return ["low_count_rate"]
+    flags = []
+    if scan.real_time_s and 1 - scan.live_time_s / scan.real_time_s > _MOST_DEAD_TIME:
+        flags.append("dead_time")
+    if scan.detector_c is not None and scan.detector_c > _WARMEST_DETECTOR_C:
+        flags.append("warm_detector")
+    if is_soil and all(line_centre(scan.counts, energies, line) is None for line in SOIL_LINES_KEV):
+        flags.append("empty_window")
+    if kv := scan.voltage_kv:
+        # The tube's continuum ends at its voltage, and the sample scatters some of it all the way up.
+        near = (energies > 0.6 * kv) & (energies < 0.85 * kv)
+        if scan.counts[energies > 1.05 * kv].sum() > _SHARE_ABOVE_VOLTAGE * total:
+            flags.append("voltage_too_high")
+        elif energies[-1] > 0.7 * kv and scan.counts[near].sum() < _SHARE_NEAR_VOLTAGE * total:
+            flags.append("voltage_too_low")
+    return flags
+
+
+def is_beam(scan: XrfScan, beam: Beam) -> bool:
+    """Whether a scan ran at this beam, as far as it recorded its own."""
+    return (
+        abs((scan.voltage_kv or beam.voltage_kv) - beam.voltage_kv) <= 0.02 * beam.voltage_kv
+        and abs((scan.current_ua or beam.current_ua) - beam.current_ua) <= 0.05 * beam.current_ua
+        and (scan.filter is None or _layers(scan.filter) == _layers(beam.filter))
+    )
+
+
+def line_centre(counts: Array, energies: Array, nominal_kev: float) -> float | None:
+    """Where a line really lies, or None if no clear peak is within the largest drift of it."""
+    width = peak_width_kev(nominal_kev)
+    first, last = np.searchsorted(energies, nominal_kev + np.array([-1, 1]) * (LARGEST_DRIFT * nominal_kev + 1.5 * width))
+    if last - first < 7:
+        return None
+    values, axis = counts[first:last].astype(np.float64), energies[first:last]
+    top = int(np.convolve(values, [1, 1, 1], "same").argmax())
+    flanks = (values[:3].mean() + values[-3:].mean()) / 2
+    peak = values[max(top - 1, 0) : top + 2].mean()
+    if peak <= _CLEAR_LINE * flanks or abs(axis[top] - nominal_kev) > LARGEST_DRIFT * nominal_kev + width / 4:
+        return None
+    core = np.maximum(values - (peak + flanks) / 2, 0) * (np.abs(axis - axis[top]) < width)
+    return float(core @ axis / core.sum())
+
+
+def _layers(text: str) -> list[str]:
+    return sorted(text.casefold().replace(" ", "").replace("µ", "u").split(":"))

@@ -1,0 +1,30 @@
+"""Writing files whole or not at all."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from soilfuse_drivers.errors import InputError
+
+
+def check_writable(path: Path) -> None:
+    """Refuses before long work what would fail after it."""
+    if path.is_dir():
+        raise InputError(f"{path} is a folder. Give a file's name.")
+    if not path.parent.is_dir() or not os.access(path.parent, os.W_OK):
+        raise InputError(f"{path} cannot be written: its folder does not exist or is read-only.")
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A temporary path that takes the place of `path` only if the block ends well."""
+    check_writable(path)
+    temporary = path.with_name(f".{path.stem}.{os.getpid()}{path.suffix}")
+    try:
+        yield temporary
+        with temporary.open("r+b") as file:
+            os.fsync(file.fileno())
+        temporary.replace(path)
+    finally:
+        temporary.unlink(missing_ok=True)

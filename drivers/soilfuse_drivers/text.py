@@ -1,0 +1,40 @@
+"""Reading users' files, with errors that name the file."""
+
+import re
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+from charset_normalizer import from_bytes
+
+from soilfuse_drivers.errors import InputError
+
+T = TypeVar("T")
+
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # what editors, Excel and instruments' software write
+
+
+def read_bytes(path: Path, most: int) -> bytes:
+    try:
+        if (size := path.stat().st_size) > most:
+            raise InputError(f"{path} is {size / 1e6:,.0f} MB, over the limit of {most / 1e6:,.0f} MB for such a file.")
+        return path.read_bytes()
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}.") from error
+
+
+def decode(data: bytes, path: Path) -> str:
+    match = from_bytes(data, cp_isolation=_ENCODINGS, threshold=1.0, preemptive_behaviour=False).best()
+    if match is None:
+        raise InputError(f"{path} is not text. Save it as UTF-8.")
+    return str(match)
+
+
+def read_toml(path: Path, kind: type[T]) -> T:
+    try:
+        return msgspec.toml.decode(decode(read_bytes(path, 1_000_000), path), type=kind)
+    except msgspec.MsgspecError as error:
+        cause = re.sub(r" - at `\$\.?(.*)`$", r" in \1", str(error)).replace("`", '"')
+        cause = cause.replace("Object contains unknown field", "unknown key")
+        cause = cause.replace("Object missing required field", "missing key")
+        raise InputError(f"{path}: {cause}. Correct it and try again.") from error
