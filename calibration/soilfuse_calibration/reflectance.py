@@ -13,8 +13,11 @@ _OUTLYING = 6.0  # times the usual distance from the median replicate
 
 def signal(scan: VisNirScan, dark: VisNirScan) -> Array:
     """(frames, pixels) above the dark, made linear, for each second of exposure."""
-    counts = scan.counts - dark.counts.mean(axis=0, dtype=np.float64)
-    for detector, pixels in scan.detector_pixels():
+    counts = scan.counts.astype(np.float64)
+    for (detector, pixels), in_dark in zip(scan.detector_pixels(), dark.detectors):
+        if detector.needs_dark:
+            shift = detector.offset_counts + detector.drift_counts - in_dark.drift_counts
+            counts[:, pixels] += shift - dark.counts[:, pixels].mean(axis=0, dtype=np.float64)
         if detector.linearity:
             counts[:, pixels] /= polynomial.polyval(counts[:, pixels], detector.linearity)
         counts[:, pixels] /= detector.exposure_s
@@ -34,7 +37,8 @@ def saturated(scan: VisNirScan) -> Array:
     """For each frame. Counts are tested as read, before any correction."""
     frames = np.full(len(scan.counts), "saturated" in scan.alarms)
     for detector, pixels in scan.detector_pixels():
-        frames |= scan.counts[:, pixels].max(axis=1) >= SATURATED_SHARE * detector.saturation_counts
+        if detector.saturation_counts:
+            frames |= scan.counts[:, pixels].max(axis=1) >= SATURATED_SHARE * detector.saturation_counts
     return frames
 
 

@@ -15,3 +15,7 @@ class ScanRefusedError(Exception):
 
 class XraysUncertainError(InstrumentError):
     """The tube could not be confirmed off."""
+
+
+class ScanStoppedError(ScanRefusedError):
+    """The scan was stopped on request."""

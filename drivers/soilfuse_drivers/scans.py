@@ -39,6 +39,7 @@ class XrfScan:
     filter: str | None = None
     detector_c: float | None = None
     instrument: str = ""
+    as_reported: tuple[tuple[str, float], ...] = ()  # figures whose unit or meaning the vendor leaves open
 
     @property
     def energies_kev(self) -> Array:
@@ -51,8 +52,11 @@ class Detector:
 
     pixels: int
     exposure_s: float
-    saturation_counts: float
+    saturation_counts: float | None = None
     linearity: tuple[float, ...] = ()  # true counts = x / polynomial(x), constant first, x above the dark
+    needs_dark: bool = True
+    drift_counts: float = 0.0  # its change since the dark is added to the signal
+    offset_counts: float = 0.0  # added to the signal
 
 
 @dataclass(frozen=True, eq=False)

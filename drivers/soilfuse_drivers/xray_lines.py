@@ -1,5 +1,7 @@
 """X-ray line energies in keV, and the physics of a silicon drift detector's peaks."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 K_ALPHA_KEV = {
@@ -21,3 +23,16 @@ def compton_kev(energy_kev: float, angle_deg: float) -> float:
 def peak_width_kev(energy_kev: float) -> float:
     """Full width at half height: electronic and Fano noise of a detector with 150 eV at Mn Kα."""
     return float(np.sqrt(0.0085 + 0.00237 * energy_kev))
+
+
+def energy_scale(lines: Sequence[Sequence[float]]) -> tuple[float, float]:
+    """The keV of channel 0 and the keV a channel, fitted to known lines, each a channel and its keV."""
+    if len({channel for channel, _ in lines}) < 2 or not np.isfinite(lines).all():
+        raise ValueError("an energy scale needs two known lines in different channels")
+    channels, energies = np.array(lines, np.float64).T
+    centred = channels - channels.mean()
+    gain = float(centred @ energies / (centred @ centred))
+    offset = float(energies.mean() - gain * channels.mean())
+    if not gain > 0 or np.abs(offset + gain * channels - energies).max() > 0.01 * np.abs(energies).max():
+        raise ValueError("the known lines' channels and energies do not lie on one rising line")
+    return offset, gain

@@ -1,0 +1,1 @@
+"""vis-NIR spectrometers, one a file."""

@@ -1,0 +1,1 @@
+"""XRF instruments, one a file."""

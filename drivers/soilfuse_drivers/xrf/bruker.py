@@ -1,0 +1,215 @@
+"""Bruker S1 TITAN and TRACER 5, over TCP.
+
+A frame is 03 02 00 00, a u16 type, a u32 length, the payload, and 06 2A FF FF; all little-endian.
+
+    0x8017  XML: requests, replies and reports      0x800B  i32 packet, f32 eV of channel 0, f32 eV a channel
+    0x8018  XML: a change of status                 0x8001  a 208-byte header, then the u32 counts so far
+
+Replies carry no request number, and other frames arrive between them, so frames are sorted by content.
+"""
+
+import struct
+import time
+from collections.abc import Callable
+from math import inf, isfinite
+from threading import Event
+from xml.etree import ElementTree
+from xml.sax.saxutils import escape
+
+import numpy as np
+
+from soilfuse_drivers.clock import Clock
+from soilfuse_drivers.errors import InputError, InstrumentError, ScanRefusedError
+from soilfuse_drivers.instruments import Enough, Settings, raise_if_stopped
+from soilfuse_drivers.links import TcpLink
+from soilfuse_drivers.scans import Beam, XrfScan
+from soilfuse_drivers.xrf.limits import TubeLimits
+
+_XML, _STATUS, _CALIBRATION, _SPECTRUM = 0x8017, 0x8018, 0x800B, 0x8001
+_HEADER_BYTES = 208
+_LARGEST_FRAME_BYTES = 4_000_000
+_LIMITS = ("MinHighVoltage", "MaxHighVoltage", "MinAnodeCurrentInuA", "MaxAnodeCurrentInuA", "MaxOutputPowerInmW")
+
+
+class BrukerSettings(Settings, frozen=True, tag="bruker"):
+    host: str
+    port: int = 55204
+    timeout_s: float = 8.0
+
+    def connect(self, clock: Clock) -> "Bruker":
+        return Bruker(self)
+
+
+def encode(xml: str) -> bytes:
+    payload = f'<?xml version="1.0" encoding="utf-8"?>{xml}'.encode()
+    return b"\x03\x02\x00\x00" + struct.pack("<HI", _XML, len(payload)) + payload + b"\x06\x2a\xff\xff"
+
+
+def start_command(beam: Beam) -> str:
+    # A backscatter limit of -1 leaves the instrument's sample-present check on; 0 would turn it off.
+    return (
+        f'<Command parameter="Assay"><StartParameters><Filter>{escape(beam.filter)}</Filter>'
+        f"<HighVoltage>{beam.voltage_kv:.1f}</HighVoltage><AnodeCurrent>{beam.current_ua:.1f}</AnodeCurrent>"
+        f"<AssayDuration>{max(round(beam.duration_s), 1)}</AssayDuration><BackScatterLimit>-1</BackScatterLimit>"
+        "<RejectPackets>1</RejectPackets></StartParameters></Command>"
+    )
+
+
+def decode_spectrum(payload: bytes, calibration: bytes, filter_text: str, instrument: str) -> XrfScan:
+    if len(calibration) != 12 or len(payload) < _HEADER_BYTES + 1024 or len(payload) % 4:
+        raise InstrumentError(f"{instrument} sent a spectrum that is cut short or has no energy calibration.")
+    number, offset_ev, gain_ev = struct.unpack("<iff", calibration)
+    real, live = struct.unpack_from("<f8xf", payload, 152)
+    packets, kv, ua = struct.unpack_from("<I16xff", payload, 172)
+    in_step = number % 65536 == struct.unpack_from("<H", payload, 46)[0]
+    if not (in_step and 1 < gain_ev < 100 and abs(offset_ev) < 1000 and 0 <= live <= real * 1.01 < inf and isfinite(kv + ua)):
+        raise InstrumentError(f"{instrument} sent a spectrum whose header makes no sense.")
+    # The times' unit is not documented, but packets come about once a second.
+    unit = 0.001 if real > 30 * max(packets, 1) else 1.0
+    detector_c = struct.unpack_from("<h", payload, 126)[0] / 2
+    counts = np.frombuffer(payload, "<u4", offset=_HEADER_BYTES)
+    return XrfScan(counts, offset_ev / 1000, gain_ev / 1000, live * unit, real * unit, kv, ua, filter_text, detector_c, instrument)
+
+
+class Bruker:
+    def __init__(self, settings: BrukerSettings) -> None:
+        self._timeout_s = settings.timeout_s
+        self._link = TcpLink("The Bruker XRF", settings.host, settings.port, settings.timeout_s)
+        self.name = self._link.name
+        self._replies: list[ElementTree.Element] = []
+        self._reports: list[str] = []
+        self._calibration = b""
+        self._spectrum: tuple[bytes, bytes] | None = None
+        self._firing: bool | None = None  # unknown until the instrument says, or stays quiet
+        try:
+            self._log_in()
+        except BaseException:
+            self.close()
+            raise
+
+    def poll(self) -> None:
+        self._query("Armed State")
+
+    def close(self) -> None:
+        self._link.close()
+
+    def check(self, beam: Beam) -> None:
+        self._limits.check(beam, self.name)
+        if self._filters and beam.filter not in self._filters:
+            choices = ", ".join(f'"{text}"' for text in self._filters)
+            raise InputError(f'{self.name} has no filter "{beam.filter}". Its filters are {choices}.')
+
+    def expose(self, beam: Beam, enough: Enough, stop: Event) -> XrfScan:
+        self.check(beam)
+        if (self._query("Armed State").text or "").strip() != "Yes":
+            raise ScanRefusedError(f"{self.name} is not armed. Arm it on its own screen.")
+        if self._firing:
+            raise ScanRefusedError(f"{self.name} was already running a scan, started on the instrument. It has been stopped.")
+        raise_if_stopped(stop)
+        self._replies, self._reports, self._spectrum, self._firing = [], [], None, True
+        self._link.send(encode(start_command(beam)))
+        scan, heard = None, time.monotonic()
+        deadline = heard + beam.duration_s + 2 * self._timeout_s
+        while self._firing:
+            self._receive(0.05)
+            raise_if_stopped(stop)
+            if refusals := self._reports + [reply.text or "" for reply in self._replies if _is_refusal(reply)]:
+                raise ScanRefusedError(f'{self.name} reports: "{refusals[0].strip()}" Settle that on the instrument.')
+            if self._spectrum:
+                scan, self._spectrum, heard = decode_spectrum(*self._spectrum, beam.filter, self.name), None, time.monotonic()
+                if enough(scan):
+                    return scan  # what follows a stop may count live time with the tube already off
+            if time.monotonic() > min(heard + self._timeout_s, deadline):
+                raise InstrumentError(f"{self.name} stopped sending spectra, or ran past its time.")
+        if scan is None or (scan.real_time_s or 0) < min(0.8 * beam.duration_s, beam.duration_s - 3):
+            raise ScanRefusedError(f"{self.name} ended the scan early. Check its interlock and that the sample is on the window.")
+        return scan
+
+    def ensure_off(self) -> None:
+        if self._firing is False:
+            return
+        self._link.send(encode('<Command parameter="Assay">Stop</Command>'))
+        # What follows a stop is not documented. A scan sends a spectrum each second, so quiet also means off.
+        quiet_s = 0.4 * self._timeout_s
+        started = heard = time.monotonic()
+        while self._firing is not False and time.monotonic() < heard + quiet_s:
+            self._spectrum = None
+            self._receive(0.05)
+            heard = time.monotonic() if self._spectrum else heard
+            if heard > started + self._timeout_s:
+                raise InstrumentError(f"{self.name} goes on scanning after being told to stop.")
+        self._spectrum = None
+        self.poll()  # quiet on a dead link would prove nothing
+        if self._spectrum:
+            raise InstrumentError(f"{self.name} goes on scanning after being told to stop.")
+        self._firing = False
+
+    def maintenance_due(self) -> str | None:
+        return None
+
+    def maintain(self, stop: Event) -> None:
+        """These instruments calibrate their own energy scale during each scan."""
+
+    def _log_in(self) -> None:
+        if (self._query("Login State").text or "").strip() != "Yes":
+            self._request("<Command>Login</Command>", lambda reply: "ogged in as" in (reply.text or ""))
+        for setting in ("Transmit Statusmsg", "Transmit Spectra"):
+            self._request(f'<Configure parameter="{setting}">Yes</Configure>', _about(setting))
+        definition = self._query("Instrument Definition")
+        self.name = f"Bruker {definition.findtext('.//Model', '')} {definition.findtext('.//SerialNumber', '')}".strip()
+        self._filters = [(position.text or "").strip() for position in definition.iterfind(".//Filter/FilterPosition")]
+        try:
+            # Some older units state no limits, and refuse a beam themselves.
+            *ranges, milliwatts = (float(definition.findtext(f".//OperatingLimits/{name}") or (inf if "Max" in name else 0)) for name in _LIMITS)
+        except ValueError as error:
+            raise InstrumentError(f"{self.name} states tube limits that are not numbers.") from error
+        self._limits = TubeLimits(ranges[0], ranges[1], ranges[2], ranges[3], milliwatts / 1000)
+
+    def _query(self, name: str) -> ElementTree.Element:
+        return self._request(f'<Query parameter="{name}"/>', _about(name))
+
+    def _request(self, xml: str, is_answer: Callable[[ElementTree.Element], bool]) -> ElementTree.Element:
+        self._replies, self._reports = [], []
+        self._link.send(encode(xml))
+        deadline = time.monotonic() + self._timeout_s
+        while (left := deadline - time.monotonic()) > 0:
+            self._receive(left)
+            if reply := next(([reply] for reply in self._replies if is_answer(reply)), None):
+                if _is_refusal(reply[0]):
+                    raise InstrumentError(f'{self.name} refused a request: "{reply[0].text}".')
+                return reply[0]
+        raise InstrumentError(f"{self.name} did not answer. Check that it has booted to its login screen.")
+
+    def _receive(self, timeout_s: float) -> None:
+        """Sorts one frame, if one starts in time. No report is ever acknowledged: that would say "carry on"."""
+        if not self._link.wait(1, timeout_s):
+            return
+        kind, length = struct.unpack("<4xHI", self._link.read(10, self._timeout_s))
+        if kind >> 8 != 0x80 or length > _LARGEST_FRAME_BYTES:
+            raise InstrumentError(f"{self.name} sent a damaged frame.")
+        payload = self._link.read(length + 4, self._timeout_s)[:-4]
+        if kind == _CALIBRATION:
+            self._calibration = payload
+        elif kind == _SPECTRUM:
+            self._spectrum = payload, self._calibration
+            self._firing = self._firing is not False
+        elif kind in (_XML, _STATUS):
+            try:
+                message = ElementTree.fromstring(payload.strip(b"\0 \r\n"))
+            except (ElementTree.ParseError, LookupError, ValueError) as error:
+                raise InstrumentError(f"{self.name} sent damaged XML.") from error
+            text = (message.text or "").strip()
+            if message.tag == "Response":
+                self._replies.append(message)
+            elif message.tag == "ErrorReport":
+                self._reports.append(text)
+            elif message.tag == "Status" and _about("Assay")(message) and text in ("Start", "Complete"):
+                self._firing = text == "Start"
+
+
+def _about(name: str) -> Callable[[ElementTree.Element], bool]:
+    return lambda message: message.get("parameter", "").lower() == name.lower()
+
+
+def _is_refusal(reply: ElementTree.Element) -> bool:
+    return reply.get("status", "success").lower() != "success"

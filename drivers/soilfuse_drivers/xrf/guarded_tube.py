@@ -1,0 +1,84 @@
+"""The daemon's end of the tube guard."""
+
+import json
+import queue
+import subprocess
+import sys
+import threading
+import time
+from contextlib import suppress
+from typing import Any
+
+from soilfuse_drivers.errors import InstrumentError, ScanRefusedError
+from soilfuse_drivers.xrf.limits import TubeLimits
+from soilfuse_drivers.xrf.mini_x2 import TubeStatus
+
+_REPLY_S = 15.0
+
+
+class GuardedTube:
+    def __init__(self, backend: str) -> None:
+        # Its own session, so that Ctrl-Z in the terminal cannot freeze the guard along with the daemon.
+        self._process = subprocess.Popen(
+            [sys.executable, "-m", "soilfuse_drivers.xrf.tube_guard", backend],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            text=True,
+            start_new_session=True,
+        )
+        self._replies: queue.SimpleQueue[str] = queue.SimpleQueue()
+        threading.Thread(target=self._listen, name="tube-guard", daemon=True).start()
+        try:
+            described = self._ask("describe")
+        except InstrumentError:
+            self.close()
+            raise
+        self.address = (int(described["address"][0]), int(described["address"][1]))
+        self.limits = TubeLimits(*described["limits"])
+        self.serial: int = described["status"]["serial"]
+
+    def warm_up_due(self) -> str:
+        return str(self._ask("describe")["warm_up"])
+
+    def start(self, what: str, **settings: float) -> None:
+        self._firing_status(self._ask(what, **settings))
+
+    def heartbeat(self) -> TubeStatus:
+        """The tube's status while it should be firing."""
+        return self._firing_status(self._ask("status"))
+
+    def turn_off(self) -> None:
+        if self._ask("off")["status"]["on"]:
+            raise InstrumentError("The Mini-X2's high voltage stays on.")
+
+    def close(self) -> None:
+        """The guard turns the tube off as it leaves. It is never killed, since it may still be trying to."""
+        with suppress(OSError):
+            if self._process.stdin:
+                self._process.stdin.close()
+        with suppress(subprocess.TimeoutExpired):
+            self._process.wait(2)
+
+    def _listen(self) -> None:
+        if self._process.stdout:
+            with self._process.stdout as lines:
+                for line in lines:
+                    self._replies.put(line)
+        self._replies.put("")
+        self._process.wait()
+
+    def _ask(self, what: str, **settings: float) -> dict[str, Any]:
+        try:
+            print(json.dumps({"do": what, "time": time.time(), **settings}), file=self._process.stdin, flush=True)
+            reply: dict[str, Any] = json.loads(self._replies.get(timeout=_REPLY_S))
+        except (OSError, ValueError, queue.Empty) as error:
+            raise InstrumentError("The Mini-X2's guard process does not answer.") from error
+        if "error" in reply:
+            raise InstrumentError(reply["error"])
+        return reply
+
+    @staticmethod
+    def _firing_status(reply: dict[str, Any]) -> TubeStatus:
+        if cause := reply["cut"] or reply["status"]["fault"]:
+            raise ScanRefusedError(f"The Mini-X2 is off, because {cause}.")
+        return TubeStatus(**reply["status"])
