@@ -25,6 +25,7 @@ REMARKS = {
     "no_skill": "The model could not predict this attribute in validation, so it is withheld.",
     "at_limit": "The estimate fell just outside what is possible, and is given as the limit.",
     "synthetic": "The soil or the model is synthetic. These are not measurements of real soil.",
+    "check_overdue": "A blank or a check soil was due and was skipped.",
     "clock_unsure": "The station's clock could not be trusted, so the time may be wrong.",
 }
 ADVICE = {

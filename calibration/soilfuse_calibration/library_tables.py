@@ -1,7 +1,5 @@
 """A table of spectra as a library: its unit settled and its replicates pooled."""
 
-from typing import Literal
-
 import numpy as np
 
 from soilfuse_calibration.layout import Layout
@@ -10,9 +8,8 @@ from soilfuse_calibration.notes import listed
 from soilfuse_calibration.prepare import Preparer, Reduced
 from soilfuse_calibration.tables.spectra import LIVE_TIME_COLUMN, SpectraTable
 from soilfuse_drivers.errors import InputError
+from soilfuse_drivers.files.recorded import VisNirUnit, as_reflectance
 from soilfuse_drivers.scans import Array, Beam
-
-VisNirUnit = Literal["reflectance", "percent", "absorbance"]
 
 _BRIGHTEST_FRACTION = 1.5
 # Soil is darker at the first wavelength than at the others: blue, then the bands of water and hydroxyl.
@@ -33,7 +30,7 @@ def visnir_library(table: SpectraTable, unit: VisNirUnit | None) -> Library:
             f"{'reflectance in percent' if unit == 'percent' else unit}. Give every row in one unit, without "
             "preprocessing, and state it with --visnir-unit."
         )
-    values = table.values / 100 if unit == "percent" else 10**-table.values if unit == "absorbance" else table.values
+    values = as_reflectance(table.values, unit)
     return _pooled(table, Layout.of(table.axis), values, table.live_time_s, [])
 
 

@@ -76,10 +76,10 @@ class Model:
         self.names = [attribute.name for attribute in self.info.attributes]
         known = self.info.known_answer
         self._outputs = list(known.outputs)
-        self._typical = np.array(known.inputs["spectra"])
+        self.typical_row = np.array(known.inputs["spectra"])
         self._seconds = np.array([self.info.library_seconds])
         self._first_columns = [self.layout.columns(sensor).start for sensor in self.layout.sensors]
-        answers = self.run(self._typical[None], np.array([known.inputs.get("live_time_s", [])]))
+        answers = self.run(self.typical_row[None], np.array([known.inputs.get("live_time_s", [])]))
         margin = 1e-6 * (np.array(known.outputs["hi"]) - known.outputs["lo"])
         if not all(
             np.allclose(answers[name][0], expected, rtol=1e-6, atol=1e-6 if name == "distance" else margin)
@@ -99,8 +99,8 @@ class Model:
     def predict(self, rows: Array, live_time_s: Array | None = None) -> list[Prediction]:
         """One prediction a row. A live time that is not given, or is NaN, is taken to be the library's."""
         rows = np.asarray(rows, np.float64)
-        if rows.ndim != 2 or rows.shape[1] != len(self._typical):
-            raise InputError(f"The rows are {rows.shape}, but the model takes rows of {len(self._typical)} values.")
+        if rows.ndim != 2 or rows.shape[1] != len(self.typical_row):
+            raise InputError(f"The rows are {rows.shape}, but the model takes rows of {len(self.typical_row)} values.")
         if live_time_s is None:
             seconds = self._seconds.repeat(len(rows), axis=0)
         else:
@@ -112,7 +112,7 @@ class Model:
             if not (finite := np.isfinite(batch)).all():
                 whole = np.logical_and.reduceat(finite, self._first_columns, axis=1)
                 sensors = [tuple(s for s, is_whole in zip(self.layout.sensors, row) if is_whole) for row in whole]
-                batch = np.where(finite, batch, self._typical)
+                batch = np.where(finite, batch, self.typical_row)
             outputs = self.run(batch, seconds[start : start + _BATCH_ROWS])
             columns = (outputs[name].tolist() for name in ("estimate", "lo", "hi", "distance"))
             predictions += map(self._prediction, sensors, *columns)
@@ -120,7 +120,7 @@ class Model:
 
     def noise_share(self, beam: int, total_rate: float, live_time_s: float, head: str) -> float:
         """What one beam's counting noise adds to the intervals, as a mean share over attributes with skill."""
-        row, seconds = self._typical.copy(), self._seconds.copy()
+        row, seconds = self.typical_row.copy(), self._seconds.copy()
         columns, _ = self.layout.parts("xrf")[beam]
         row[columns] *= total_rate / row[columns].sum()
         seconds[0, beam] = live_time_s
@@ -132,7 +132,7 @@ class Model:
         columns = self._skilled_columns("xrf")
         if len(rows) < 2 or not columns:
             return False
-        outputs = self.run(np.where(np.isfinite(rows), rows, self._typical), live_time_s)
+        outputs = self.run(np.where(np.isfinite(rows), rows, self.typical_row), live_time_s)
         estimates, lo, hi = (outputs[name][:, columns] for name in ("estimate", "lo", "hi"))
         widths = 2 * np.maximum(hi - estimates, estimates - lo).mean(axis=0)
         return bool(np.mean((np.ptp(estimates, axis=0) / widths) ** 2) > 1)

@@ -5,7 +5,6 @@ Each scan is reduced on its own, as it arrives, and a sample's reduced scans are
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
 
 import numpy as np
 
@@ -18,9 +17,19 @@ from soilfuse_drivers.scans import Array, Reference, Scan, Sensor, VisNirScan, X
 
 _OUTLYING_FRAME, _OUTLYING_DISH = 0.01, 0.10  # of the reflectance
 _WIDE_SPREAD = 0.10
+_COUNTS_TO_MEASURE_DRIFT = 300  # at a line's top; with fewer, its noise would pass for drift
 _DRIFT_TO_CORRECT, _DRIFT_TO_REPORT = 0.001, 0.005
 
-_white_level = lru_cache(maxsize=8)(reflectance.white_level)
+
+@dataclass(frozen=True, eq=False)
+class Taken:
+    """A scan with what it was measured against. With a `next_reference`, the white is interpolated to `next_share`."""
+
+    scan: Scan
+    reference: Reference | None = None
+    position: int = 0
+    next_reference: Reference | None = None
+    next_share: float = 0.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,15 +67,10 @@ class Preparer:
             for columns, axis in layout.parts("xrf")
         ]
 
-    def reduce(
-        self, scan: Scan, reference: Reference | None = None, position: int = 0, is_soil: bool = True, lamp: Array | float = 1.0
-    ) -> Reduced:
-        """`lamp` is how bright the lamp was at this scan, against the reference's white."""
-        if isinstance(scan, XrfScan):
-            reduced = self._reduce_xrf(scan, is_soil)
-        else:
-            reduced = self._reduce_visnir(scan, reference, lamp)
-        return replace(reduced, flags=tuple(f"{flag}:{reduced.sensor}" for flag in reduced.flags), position=position)
+    def reduce(self, taken: Taken, is_soil: bool = True) -> Reduced:
+        scan = taken.scan
+        reduced = self._reduce_xrf(scan, is_soil) if isinstance(scan, XrfScan) else self._reduce_visnir(scan, taken)
+        return replace(reduced, flags=tuple(f"{flag}:{scan.sensor}" for flag in reduced.flags), position=taken.position)
 
     def pool(self, scans: Sequence[Reduced]) -> Prepared:
         """Reflectance is averaged by frames, and XRF counts are added up and divided by their live time."""
@@ -89,10 +93,13 @@ class Preparer:
                 row[columns] = weights @ values / weights.sum()
         return Prepared(row, live_time_s, list(dict.fromkeys(flags)))
 
-    def _reduce_visnir(self, scan: VisNirScan, reference: Reference | None, lamp: Array | float) -> Reduced:
+    def _reduce_visnir(self, scan: VisNirScan, taken: Taken) -> Reduced:
         frames = scan.counts
-        if reference is not None:
-            frames = reflectance.signal(scan, reference.dark) / (_white_level(reference) * lamp)
+        if taken.reference is not None:
+            white = reflectance.white_level(taken.reference)
+            if taken.next_reference is not None:
+                white = white + taken.next_share * (reflectance.white_level(taken.next_reference) - white)
+            frames = reflectance.signal(scan, taken.reference.dark) / white
         lit = np.isfinite(frames[0])
         good = ~reflectance.saturated(scan)
         if good.sum() * 2 <= len(good) or lit.sum() < 8:
@@ -122,7 +129,7 @@ class Preparer:
         if fails(flags):
             return Reduced("xrf", None, 0, tuple(flags), beam)
         for nominal, target in self._lines[beam] if is_soil else ():
-            if target and (found := line_centre(scan.counts, energies, nominal)):
+            if target and (found := line_centre(scan.counts, energies, nominal, _COUNTS_TO_MEASURE_DRIFT)):
                 if abs(found / target - 1) > _DRIFT_TO_CORRECT:
                     energies = energies * (target / found)
                 flags += ["energy_drift"] * (abs(found / target - 1) > _DRIFT_TO_REPORT)

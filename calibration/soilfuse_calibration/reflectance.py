@@ -1,5 +1,7 @@
 """From a spectrometer's counts to reflectance, and the checks on its frames and whites."""
 
+from functools import lru_cache
+
 import numpy as np
 from numpy.polynomial import polynomial
 
@@ -24,6 +26,7 @@ def signal(scan: VisNirScan, dark: VisNirScan) -> Array:
     return np.asarray(counts)
 
 
+@lru_cache(maxsize=16)
 def white_level(reference: Reference) -> Array:
     """The signal that a perfect reflector would give. NaN where too little light reaches a pixel."""
     level = signal(reference.white, reference.dark).mean(axis=0)

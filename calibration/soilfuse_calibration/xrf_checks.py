@@ -10,7 +10,7 @@ SOIL_LINES_KEV = (6.400, 3.691, 1.740)
 LARGEST_DRIFT = 0.03
 _MOST_DEAD_TIME = 0.75
 _FEWEST_COUNTS_A_SECOND = 50.0
-_WARMEST_DETECTOR_C = -20.0
+_WARMEST_DETECTOR_C = -12.0  # a Tracer III-SD runs at −15, and newer detectors colder
 _SHARE_ABOVE_VOLTAGE = 0.02  # pile-up puts a little there
 _SHARE_NEAR_VOLTAGE = 3e-4
 _CLEAR_LINE = 2.0  # times its flanks
@@ -49,7 +49,7 @@ def is_beam(scan: XrfScan, beam: Beam) -> bool:
     )
 
 
-def line_centre(counts: Array, energies: Array, nominal_kev: float) -> float | None:
+def line_centre(counts: Array, energies: Array, nominal_kev: float, least_height: float = 0) -> float | None:
     """Where a line really lies, or None if no clear peak is within the largest drift of it."""
     width = peak_width_kev(nominal_kev)
     first, last = np.searchsorted(energies, nominal_kev + np.array([-1, 1]) * (LARGEST_DRIFT * nominal_kev + 1.5 * width))
@@ -59,7 +59,7 @@ def line_centre(counts: Array, energies: Array, nominal_kev: float) -> float | N
     top = int(np.convolve(values, [1, 1, 1], "same").argmax())
     flanks = (values[:3].mean() + values[-3:].mean()) / 2
     peak = values[max(top - 1, 0) : top + 2].mean()
-    if peak <= _CLEAR_LINE * flanks or abs(axis[top] - nominal_kev) > LARGEST_DRIFT * nominal_kev + width / 4:
+    if peak <= max(_CLEAR_LINE * flanks, least_height) or abs(axis[top] - nominal_kev) > LARGEST_DRIFT * nominal_kev + width / 4:
         return None
     core = np.maximum(values - (peak + flanks) / 2, 0) * (np.abs(axis - axis[top]) < width)
     return float(core @ axis / core.sum())

@@ -59,6 +59,9 @@ class VisNirInstrument(Instrument, Protocol):
     def optimise(self) -> None:
         """Sets the exposure for what is under the probe, which should be the white."""
 
+    def restore(self, settings: tuple[int, ...]) -> None:
+        """Sets the exposure that an earlier scan had."""
+
     def read(self, frames: int) -> VisNirScan:
         """Fresh frames, all exposed after this call began."""
 

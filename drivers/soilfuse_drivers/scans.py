@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import accumulate
-from typing import Any, Literal, TypeAlias
+from typing import Any, ClassVar, Literal, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,6 +28,8 @@ class Beam:
 @dataclass(frozen=True, eq=False)
 class XrfScan:
     """Counts in channels whose centres are `offset_kev + index * gain_kev`. None means not recorded."""
+
+    sensor: ClassVar[Sensor] = "xrf"
 
     counts: Array
     offset_kev: float
@@ -66,11 +68,14 @@ class VisNirScan:
     A scan with no detectors came from a file, and its `counts` are already reflectance.
     """
 
+    sensor: ClassVar[Sensor] = "visnir"
+
     counts: Array
     wavelengths_nm: Array
     detectors: tuple[Detector, ...] = ()
     instrument: str = ""
     alarms: tuple[str, ...] = ()  # what the instrument itself reported, such as "saturated"
+    settings: tuple[int, ...] = ()  # exposures and gains in the instrument's own terms, for `restore`
 
     def detector_pixels(self) -> list[tuple[Detector, slice]]:
         ends = accumulate(detector.pixels for detector in self.detectors)

@@ -60,7 +60,9 @@ class Sheet:
 
 
 def clean(cells: list[str]) -> list[str]:
-    return [" ".join(cell.replace("\ufeff", "").replace("\u200b", "").split()) for cell in cells]
+    """Without stray space, or the apostrophe that keeps a spreadsheet from running a cell as a formula."""
+    tidy = (" ".join(cell.replace("\ufeff", "").replace("\u200b", "").split()) for cell in cells)
+    return [cell[1:] if cell[:2] in ("'=", "'+", "'-", "'@") else cell for cell in tidy]
 
 
 def read_sheet(path: Path, sheet: str | None = None) -> Sheet:

@@ -61,6 +61,10 @@ class AsdEmulator:
             case ["IC", "2", "3", closed]:
                 self._shutter_closed = closed == "1"
                 return _OK + struct.pack(">iii", 2, 3, int(closed))
+            case ["IC", detector, setting, value]:
+                self._index = int(value) if setting == "0" else self._index
+                self._gain = int(value) if setting == "1" else self._gain
+                return _OK + struct.pack(">iii", int(detector), int(setting), int(value))
             case ["OPT", "7"]:
                 level = max(float((self.bench.light(_WAVELENGTHS, 1.0) * self._sensitivity).max()), 0.02)
                 self._index, self._gain = int(np.clip(np.floor(np.log2(2.4 / level)), -1, 15)), round(500 * level)

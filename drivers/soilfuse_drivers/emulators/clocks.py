@@ -6,7 +6,12 @@ import time
 from soilfuse_drivers.clock import Clock
 
 
-class SteppedClock(Clock):
+class _EmulatedClock(Clock):
+    def is_trusted(self) -> bool:
+        return True
+
+
+class SteppedClock(_EmulatedClock):
     """Moves only when someone sleeps, so a run does not depend on how busy the computer is."""
 
     def __init__(self, real_share: float = 0.0003) -> None:
@@ -26,7 +31,7 @@ class SteppedClock(Clock):
             self._seconds += seconds
 
 
-class FastClock(Clock):
+class FastClock(_EmulatedClock):
     """Runs evenly at a multiple of real time, as a vehicle and its receiver need."""
 
     def __init__(self, speed: float) -> None:

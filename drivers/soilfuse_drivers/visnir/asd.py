@@ -18,6 +18,7 @@ from soilfuse_drivers.scans import Detector, VisNirScan
 
 _VALUES = {13: 2151, 1: 701, 4: 801, 8: 701, 5: 1502, 9: 1402, 12: 1502}  # by instrument type
 _VNIR, _SWIR1, _SWIR2 = 1, 4, 8
+_SETTINGS = ((_VNIR, "2,0"), (_SWIR1, "0,1"), (_SWIR1, "0,2"), (_SWIR2, "1,1"), (_SWIR2, "1,2"))
 _HEADER_BYTES = 256
 _TRIGGER = b"Trigger"
 
@@ -53,7 +54,14 @@ class Asd:
     def optimise(self) -> None:
         mask = sum(bit for part, bit in ((_VNIR, 1), (_SWIR1, 2), (_SWIR2, 4)) if self._type & part)
         index = struct.unpack_from(">i", self._ask(f"OPT,{mask}", 28, 10), 8)[0]
-        self._exposure_s = 0.017 * 2.0 ** min(max(index, -1), 15)
+        self._exposure_s = _exposure_s(index)
+
+    def restore(self, settings: tuple[int, ...]) -> None:
+        """The VNIR's exposure index, then each SWIR detector's gain and offset."""
+        for (part, setting), value in zip(_SETTINGS, settings):
+            if self._type & part:
+                self._ask(f"IC,{setting},{value}", 20)
+        self._exposure_s = _exposure_s(settings[0])
 
     def read(self, frames: int) -> VisNirScan:
         size = _HEADER_BYTES + 4 * len(self.wavelengths_nm)
@@ -69,10 +77,11 @@ class Asd:
         gains = [1 / max(int(headers[0, block + 8]), 1) for block in swir]
         detectors = [Detector(pixels, gain, needs_dark=False) for pixels, gain in zip(self._swir_pixels, gains)]
         if self._type & _VNIR:
-            exposure_s = 0.017 * 2.0 ** int(np.clip(headers[0, 64 // 4], -1, 15))
+            exposure_s = _exposure_s(int(headers[0, 64 // 4]))
             drift = float(headers[:, 88 // 4].mean())
             detectors.insert(0, replace(self._vnir, exposure_s=exposure_s, drift_counts=drift, needs_dark=not headers[0, 92 // 4]))
-        return VisNirScan(counts, self.wavelengths_nm, tuple(detectors), self.name, alarms)
+        settings = tuple(headers[0, np.array([64, 160, 164, 224, 228]) // 4].tolist())
+        return VisNirScan(counts, self.wavelengths_nm, tuple(detectors), self.name, alarms, settings)
 
     def set_shutter(self, closed: bool) -> None:
         self._ask(f"IC,2,3,{int(closed)}", 20)
@@ -110,3 +119,7 @@ class Asd:
             # The size of a failed reply is not documented, so the stream cannot be trusted after one.
             raise InstrumentError(f"{self.name} failed {command} with result {result} and error {error}.")
         return self._link.read(size, self._timeout_s)
+
+
+def _exposure_s(index: int) -> float:
+    return 0.017 * 2.0 ** min(max(index, -1), 15)

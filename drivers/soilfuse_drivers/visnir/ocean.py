@@ -113,6 +113,14 @@ class Ocean:
                         break
                     self._clock.sleep(before + unit.exposure_s)  # a frame under way still has the old exposure
 
+    def restore(self, settings: tuple[int, ...]) -> None:
+        with self._failures():
+            for unit, microseconds in zip(self._units, settings):
+                before = unit.exposure_s
+                unit.set_exposure(microseconds / 1e6)
+                self._clock.sleep(before + unit.exposure_s)
+                unit.frame()
+
     def read(self, frames: int) -> VisNirScan:
         with self._failures():
             # The detector runs freely, so after a pause its first frame began before this call.
@@ -122,7 +130,8 @@ class Ocean:
             counts = np.array([np.concatenate([unit.frame() for unit in self._units]) for _ in range(frames)], np.float32)
         self._frame_ended = self._clock.monotonic()
         detectors = (Detector(u.pixels.stop - u.pixels.start, u.exposure_s, u.full_scale, u.linearity) for u in self._units)
-        return VisNirScan(counts, self.wavelengths_nm, tuple(detectors), self.name)
+        settings = tuple(round(unit.exposure_s * 1e6) for unit in self._units)
+        return VisNirScan(counts, self.wavelengths_nm, tuple(detectors), self.name, settings=settings)
 
     def set_shutter(self, closed: bool) -> None:
         with self._failures():

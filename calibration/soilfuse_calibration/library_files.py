@@ -1,0 +1,100 @@
+"""A library from what the command line calls SPECTRA: tables, folders of instruments' files, or single files."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import msgspec
+
+from soilfuse_calibration.layout import Layout
+from soilfuse_calibration.library import Library, side_by_side
+from soilfuse_calibration.library_scans import ScannedSamples, library_from_scans
+from soilfuse_calibration.library_tables import visnir_library, xrf_library
+from soilfuse_calibration.model import Model
+from soilfuse_calibration.prepare import Preparer, Taken
+from soilfuse_calibration.tables.spectra import read_spectra_table
+from soilfuse_drivers.errors import InputError
+from soilfuse_drivers.files import MOST_FILE_BYTES, UnknownFormatError
+from soilfuse_drivers.files.folder import Filed, FolderSettings, files_in
+from soilfuse_drivers.files.recorded import VisNirUnit
+from soilfuse_drivers.scans import Beam, Sensor
+from soilfuse_drivers.text import read_bytes
+
+_SMALLEST_TABLE_BYTES = 5_000_000  # a larger file is read as a table without first trying the vendors' formats
+
+
+def read_library(
+    visnir: str | Path | None = None,
+    xrf: Sequence[str | Path] = (),
+    visnir_unit: VisNirUnit | None = None,
+    beams: Sequence[Beam] = (),
+    id_column: str | None = None,
+    naming: Mapping[Sensor, FolderSettings] | None = None,
+    model: Model | None = None,
+) -> Library:
+    """Joins the sources on the sample id. With a `model`, the spectra are put on its axes.
+
+    `beams` has one beam for each XRF table. `naming` says how a folder's files are named and laid out.
+    """
+    if visnir is None and not xrf:
+        raise InputError("No spectra were given. Give --visnir, --xrf or both.")
+    if beams and len(beams) != len(xrf):
+        raise InputError(f"There are {len(beams)} --beam options for {len(xrf)} --xrf tables. Give one for each, in the same order.")
+    sources: list[tuple[Sensor, Path, Beam | None]] = [("visnir", Path(visnir), None)] if visnir else []
+    known = beams or (model.layout.beams if model and len(model.layout.beams) == len(xrf) else [None] * len(xrf))
+    sources += [("xrf", Path(path), beam) for path, beam in zip(xrf, known)]
+    parts = []
+    for number, (sensor, path, beam) in enumerate(sources):
+        settings = (naming or {}).get(sensor) or FolderSettings(path="")
+        filed = _read_files(path, sensor, msgspec.structs.replace(settings, unit=visnir_unit or settings.unit))
+        if filed is None:
+            table = read_spectra_table(path, sensor, id_column)
+            parts.append(visnir_library(table, visnir_unit) if sensor == "visnir" else xrf_library(table, beam))
+        else:
+            own_beam = number - bool(visnir) if sensor == "xrf" and len(xrf) > 1 else None
+            parts.append(_from_files(path, *filed, beam if beams else None, model and _preparer(model, sensor, own_beam)))
+    library = side_by_side(parts)
+    return library.onto(model.layout) if model else library
+
+
+def _preparer(model: Model, sensor: Sensor, beam: int | None) -> Preparer | None:
+    """For the model's share of one source: its vis-NIR, all its beams, or the one beam that a folder holds."""
+    layout = model.layout
+    parts = layout.parts(sensor) if beam is None else layout.parts(sensor)[beam : beam + 1]
+    if not parts:
+        return None
+    chosen = slice(None) if beam is None else slice(beam, beam + 1)
+    own = Layout(layout.wavelengths_nm) if sensor == "visnir" else Layout((), layout.energies_kev[chosen], layout.beams[chosen])
+    return Preparer(own, model.typical_row[parts[0][0].start : parts[-1][0].stop])
+
+
+def _read_files(path: Path, sensor: Sensor, settings: FolderSettings) -> tuple[list[Filed], list[str]] | None:
+    """The scans and notes of a folder or a vendor's file, or None for a table."""
+    if not path.is_dir():
+        if path.is_file() and path.stat().st_size > _SMALLEST_TABLE_BYTES:
+            return None
+        try:
+            return msgspec.structs.replace(settings, columns=None).scans(path, read_bytes(path, MOST_FILE_BYTES), sensor), []
+        except UnknownFormatError:
+            return None
+    filed: list[Filed] = []
+    notes = []
+    for file in files_in(path):
+        try:
+            filed += [each for each in settings.scans(file, read_bytes(file, MOST_FILE_BYTES), None) if each.scan.sensor == sensor]
+        except UnknownFormatError:
+            notes.append(f"{file} is not an instrument's file that soilfuse knows, and is left out.")
+    if not filed:
+        raise InputError(f"{path} holds no {'XRF' if sensor == 'xrf' else 'vis-NIR'} file that soilfuse knows. Try `soilfuse inspect` on one.")
+    return filed, notes
+
+
+def _from_files(path: Path, filed: list[Filed], notes: list[str], beam: Beam | None, preparer: Preparer | None) -> Library:
+    by_sample: dict[str, list[Taken]] = {}
+    for each in filed:
+        by_sample.setdefault(each.sample, []).append(Taken(each.scan, position=each.replicate))
+    library = library_from_scans(ScannedSamples(str(path), list(by_sample), by_sample.__getitem__), preparer)
+    if beam and library.layout.beams == (None,):
+        library = replace(library, layout=msgspec.structs.replace(library.layout, beams=(beam,)))
+    inferred = dict.fromkeys(f"{path}: {each.note}" for each in filed if each.note)
+    return replace(library, notes=[*notes, *inferred, *library.notes])

@@ -1,0 +1,60 @@
+"""Instruments' files, recognised by their content."""
+
+import struct
+from collections.abc import Callable
+from pathlib import Path
+
+from soilfuse_drivers.errors import InputError
+from soilfuse_drivers.files import asd, columns, emsa, mca, ocean, olympus, pdz, s1pxrf, sed, sig
+from soilfuse_drivers.files.recorded import FileOptions, FormatError, Recorded
+from soilfuse_drivers.text import decode, read_bytes
+
+MOST_FILE_BYTES = 50_000_000
+
+_BINARY: dict[str, tuple[tuple[bytes, ...], Callable[[bytes], list[Recorded]]]] = {
+    "Bruker PDZ 25": ((b"\x19\x00\x0e\x00\x00\x00",), pdz.read_version_25),
+    "Bruker PDZ 24": ((b"\x01\x01\x17\x00",), pdz.read_version_24),
+    "ASD": ((b"as6", b"as7", b"as8"), asd.read),
+}
+_TEXT = {
+    "Bruker S1PXRF CSV": s1pxrf,
+    "Amptek MCA": mca,
+    "EMSA": emsa,
+    "Olympus Delta CSV": olympus,
+    "Spectral Evolution": sed,
+    "SVC": sig,
+    "Ocean text": ocean,
+}
+
+
+class UnknownFormatError(InputError):
+    """The file is none of the instruments' formats. It may still be a table of spectra."""
+
+
+def read_file(path: Path, options: FileOptions | None = None) -> list[Recorded]:
+    return parse_file(read_bytes(path, MOST_FILE_BYTES), path, options or FileOptions())
+
+
+def parse_file(data: bytes, path: Path, options: FileOptions) -> list[Recorded]:
+    kind = "column text"
+    try:
+        for kind, (starts, read) in _BINARY.items():  # noqa: B007
+            if data.startswith(starts):
+                return read(data)
+        try:
+            text = decode(data, path)
+        except InputError:
+            text = ""
+        lines = [line.strip() for line in text.splitlines()]
+        for kind, module in _TEXT.items():  # noqa: B007
+            if lines and module.recognises([line for line in lines[:80] if line] or [""]):
+                return list(module.read([line for line in lines if line], text[-1] in "\r\n", options))
+        kind = "column text"
+        if options.columns and lines:
+            return columns.read(lines, options.columns)
+    except FormatError as error:
+        raise InputError(f"{path} ({kind}) {error}") from error
+    except (struct.error, ValueError, IndexError, OverflowError) as error:
+        raise InputError(f"{path} ({kind}) is damaged or cut short: {error}. Export it again.") from error
+    formats = ", ".join([*_BINARY, *_TEXT])
+    raise UnknownFormatError(f"{path} is not a format that soilfuse knows ({formats}). For column text, describe its layout in station.toml.")

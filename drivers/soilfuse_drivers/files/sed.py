@@ -1,0 +1,20 @@
+"""Spectral Evolution .sed: `Key: value` lines, `Data:`, a line of headings, then rows."""
+
+from soilfuse_drivers.files.recorded import FileOptions, FormatError, Recorded, fields, number, reflectance_scan, section, table
+
+
+def recognises(head: list[str]) -> bool:
+    return {"version", "instrument", "detectors"} <= fields(head, ":").keys()
+
+
+def read(lines: list[str], ends_whole: bool, options: FileOptions) -> list[Recorded]:
+    start = section(lines, "Data:")
+    header, headings = fields(lines[:start], ":"), [heading.strip() for heading in lines[start + 1].split("\t")]
+    column = next((i for i, heading in enumerate(headings) if heading.startswith("Reflect")), None)
+    if column is None:
+        measurement = header.get("measurement", "unknown").replace("_", " ").lower()
+        raise FormatError(f"is not reflectance: it holds {measurement}, with no reflectance column. Save it as reflectance.")
+    rows = table(lines[start + 2 :], len(headings), number(header, "channels"), ends_whole)
+    values = rows[:, column] / (100 if "%" in headings[column] else 1)
+    wavelengths = rows[:, headings.index("Wvl")]
+    return [Recorded(reflectance_scan(wavelengths, values, f"Spectral Evolution {header['instrument'].partition(' ')[0]}"))]
