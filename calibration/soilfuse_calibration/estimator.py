@@ -113,7 +113,9 @@ class FusedRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: 
         if self.method not in METHODS:
             raise InputError(f'There is no method "{self.method}". The methods are {", ".join(METHODS)}.')
         if self.method not in possible:
-            raise InputError(f"Method {self.method} cannot work with {sensors[0]} spectra alone. Add the other sensor's.")
+            raise InputError(
+                f"Method {self.method} cannot work with {sensors[0]} spectra alone. Add the other sensor's."
+            )
         if self.method in too_large:
             raise InputError(
                 f"Method {self.method} takes at most {MOST_SAMPLES_FOR_SQUARE_METHODS:,} spectra, and there are "

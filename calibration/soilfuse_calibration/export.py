@@ -124,7 +124,9 @@ class _Writer:
             case "Concat":
                 return self._node("Concat", *operands, axis=1)
             case "Pool":
-                return self._node("ReduceSum", self._node("Reshape", first, [-1, expr.width, expr.detail]), [2], keepdims=0)
+                return self._node(
+                    "ReduceSum", self._node("Reshape", first, [-1, expr.width, expr.detail]), [2], keepdims=0
+                )
             case "MatMul" if sparse.issparse(operands[1]):
                 return self._sparse_product(first, sparse.csc_array(operands[1]))
         return self._node(expr.op, *operands, *([[1]] if expr.op.startswith("Reduce") else []))
@@ -145,7 +147,9 @@ class _Writer:
         used: Array = np.arange(lengths.max()) < lengths[:, None]
         indices, taps = np.zeros(used.shape, np.int64), np.zeros(used.shape)
         indices[used], taps[used] = matrix.indices, matrix.data
-        return self._node("ReduceSum", self._node("Mul", self._node("Gather", rows, indices, axis=1), taps), [2], keepdims=0)
+        return self._node(
+            "ReduceSum", self._node("Mul", self._node("Gather", rows, indices, axis=1), taps), [2], keepdims=0
+        )
 
     def _node(self, op: str, *operands: Any, **attributes: int) -> str:
         inputs = [operand if isinstance(operand, str) else self.constant(operand) for operand in operands]

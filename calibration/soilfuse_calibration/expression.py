@@ -9,7 +9,7 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
@@ -152,5 +152,5 @@ _NUMPY: dict[str, Callable[..., Array]] = {
     "Slice": lambda expr, a: a[:, expr.detail : expr.detail + expr.width],
     "Gather": lambda expr, a: a[:, expr.detail],
     "Concat": lambda _, *parts: np.hstack(parts),
-    "Pool": lambda expr, a: sum(a[:, offset :: expr.detail] for offset in range(expr.detail)),
+    "Pool": lambda expr, a: reduce(np.add, (a[:, offset :: expr.detail] for offset in range(expr.detail))),
 }

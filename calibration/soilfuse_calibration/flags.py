@@ -3,6 +3,10 @@
 A flag is a name, then a colon and the sensor or attribute where there is one.
 """
 
+from typing import Literal
+
+Quality = Literal["ok", "degraded", "rejected"]
+
 # A scan with one of these is kept in the store, and left out of the prediction.
 FAILURES = {
     "saturated": "The detector was saturated. Take a new white reference.",
@@ -28,20 +32,26 @@ REMARKS = {
     "check_overdue": "A blank or a check soil was due and was skipped.",
     "clock_unsure": "The station's clock could not be trusted, so the time may be wrong.",
 }
-ADVICE = {
-    **FAILURES,
-    **REMARKS,
+# With one of these, no value is published.
+REJECTIONS = {
     "unlike_library": "This soil has features that the library lacks: it may be wet, or from another field. "
     "Dry it, or run `soilfuse select` and add lab values for it.",
     "beyond_library": "This soil lies beyond the library's range. Run `soilfuse select` and add lab values for it.",
     "count_rate": "The count rate is far from the library's. Check that the cup is full and on the window.",
+    "no_scan": "No scan passed its checks. Measure the sample again.",
+    "no_model": "The scans are stored. Calibrate, then run `soilfuse repredict`.",
+    "voided": "The operator voided this measurement.",
+}
+# Any other flag makes the result degraded.
+ADVICE = {
+    **FAILURES,
+    **REJECTIONS,
+    **REMARKS,
     "sensors_disagree": "The two sensors disagree. Check that both saw the same sample.",
     "positions_disagree": "The XRF positions disagree. Check that the same cup stayed on the window, and mix the soil.",
     "missing": "This sensor gave no usable scan, so the other answered alone, with wider intervals.",
     "incomplete": "Fewer positions or dishes were usable than the procedure asks for.",
     "interrupted": "The measurement was cut short. Measure the sample again.",
-    "no_scan": "No scan passed its checks. Measure the sample again.",
-    "no_model": "The scans are stored. Calibrate, then run `soilfuse repredict`.",
     "impossible": "The estimate and its whole interval are impossible, so it is withheld.",
     "replicate_spread": "The dishes differ more than usual. Mix the soil, and level its surface.",
     "warm_detector": "The XRF detector is warm. Let the instrument cool.",
@@ -51,7 +61,6 @@ ADVICE = {
     "instrument_mismatch": "The model was calibrated on another instrument.",
     "blank_failed": "The next blank showed contamination. Clean or replace the window, and measure again.",
     "check_failed": "The next check soil was out of tolerance. Find the cause, and measure again.",
-    "voided": "The operator voided this measurement.",
 }
 
 

@@ -57,7 +57,12 @@ def _joined_slices(expr: Expr) -> Expr:
     parts: list[Expr] = []
     for part in expr.operands:
         last = parts[-1] if parts else None
-        if last and last.op == part.op == "Slice" and last.operands == part.operands and last.detail + last.width == part.detail:
+        if (
+            last
+            and last.op == part.op == "Slice"
+            and last.operands == part.operands
+            and last.detail + last.width == part.detail
+        ):
             parts[-1] = part.operands[0][last.detail : part.detail + part.width]
         else:
             parts.append(part)

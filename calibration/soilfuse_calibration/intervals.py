@@ -10,7 +10,7 @@ from soilfuse_calibration.expression import Expr
 from soilfuse_drivers.scans import Array
 
 COVERAGE = 0.9
-_Z = float(stats.norm.ppf((1 + COVERAGE) / 2))
+HALF_WIDTH_DEVIATIONS = float(stats.norm.ppf((1 + COVERAGE) / 2))
 _NARROWEST = 0.5  # of the usual width
 
 
@@ -31,7 +31,7 @@ class Intervals:
     def noise_shares(self, estimates: Expr, noise: CountingNoise) -> Array:
         """(beams, columns): what a scan of one count would add to the squared half width, as a share of it."""
         return np.array([
-            np.mean((_Z * change / self.at(clean)) ** 2 * counts, axis=0)
+            np.mean((HALF_WIDTH_DEVIATIONS * change / self.at(clean)) ** 2 * counts, axis=0)
             for clean, change, counts in noise.changes(estimates)
         ])  # fmt: skip
 

@@ -12,6 +12,7 @@ from soilfuse_calibration.layout import Layout
 from soilfuse_calibration.model_info import Provenance
 from soilfuse_calibration.notes import listed
 from soilfuse_calibration.prepare import covers_energies
+from soilfuse_calibration.xrf_checks import same_setting
 from soilfuse_drivers.axes import band_means, rebin, uncovered
 from soilfuse_drivers.errors import InputError
 from soilfuse_drivers.scans import Array, Sensor
@@ -44,7 +45,12 @@ class Library:
     def only(self, sensor: Sensor) -> Library:
         layout = self.layout
         own = Layout(layout.wavelengths_nm) if sensor == "visnir" else Layout((), layout.energies_kev, layout.beams)
-        return replace(self, layout=own, spectra=self.spectra[:, layout.columns(sensor)], live_time_s=self.live_time_s[:, : len(own.beams)])
+        return replace(
+            self,
+            layout=own,
+            spectra=self.spectra[:, layout.columns(sensor)],
+            live_time_s=self.live_time_s[:, : len(own.beams)],
+        )
 
     def onto(self, layout: Layout) -> Library:
         """The same samples on another layout's axes. A sensor that this library lacks is NaN."""
@@ -100,7 +106,10 @@ def side_by_side(parts: Sequence[Library]) -> Library:
         tuple(axis for each in layouts for axis in each.energies_kev),
         tuple(beam for each in layouts for beam in each.beams),
     )
-    spectra, live_time_s = np.full((len(numbers), layout.width), np.nan), np.full((len(numbers), len(layout.beams)), np.nan)
+    spectra, live_time_s = (
+        np.full((len(numbers), layout.width), np.nan),
+        np.full((len(numbers), len(layout.beams)), np.nan),
+    )
     column = beam = 0
     flags: dict[str, list[str]] = {}
     for part in parts:
@@ -121,8 +130,10 @@ def side_by_side(parts: Sequence[Library]) -> Library:
 def stacked(library: Library, local: Library) -> Library:
     """A library with more samples below its own, on its axes."""
     for known, beam in zip(library.layout.beams, local.layout.beams):
-        if known and beam and replace(known, duration_s=0) != replace(beam, duration_s=0):
-            raise InputError(f"{library.name} was scanned at {known}, and {local.name} at {beam}. One model needs one set of beams.")
+        if known and beam and not same_setting(known, beam):
+            raise InputError(
+                f"{library.name} was scanned at {known}, and {local.name} at {beam}. One model needs one set of beams."
+            )
     local = local.onto(library.layout)
     ours, theirs = library.provenance, local.provenance
     provenance = Provenance(

@@ -39,9 +39,13 @@ def read_library(
     if visnir is None and not xrf:
         raise InputError("No spectra were given. Give --visnir, --xrf or both.")
     if beams and len(beams) != len(xrf):
-        raise InputError(f"There are {len(beams)} --beam options for {len(xrf)} --xrf tables. Give one for each, in the same order.")
+        raise InputError(
+            f"There are {len(beams)} --beam options for {len(xrf)} --xrf tables. Give one for each, in the same order."
+        )
     sources: list[tuple[Sensor, Path, Beam | None]] = [("visnir", Path(visnir), None)] if visnir else []
-    known = beams or (model.layout.beams if model and len(model.layout.beams) == len(xrf) else [None] * len(xrf))
+    known: Sequence[Beam | None] = beams or (
+        model.layout.beams if model and len(model.layout.beams) == len(xrf) else [None] * len(xrf)
+    )
     sources += [("xrf", Path(path), beam) for path, beam in zip(xrf, known)]
     parts = []
     for number, (sensor, path, beam) in enumerate(sources):
@@ -52,7 +56,11 @@ def read_library(
             parts.append(visnir_library(table, visnir_unit) if sensor == "visnir" else xrf_library(table, beam))
         else:
             own_beam = number - bool(visnir) if sensor == "xrf" and len(xrf) > 1 else None
-            parts.append(_from_files(path, *filed, beam if beams else None, model and _preparer(model, sensor, own_beam)))
+            parts.append(
+                _from_files(
+                    path, *filed, beam if beams else None, _preparer(model, sensor, own_beam) if model else None
+                )
+            )
     library = side_by_side(parts)
     return library.onto(model.layout) if model else library
 
@@ -64,7 +72,11 @@ def _preparer(model: Model, sensor: Sensor, beam: int | None) -> Preparer | None
     if not parts:
         return None
     chosen = slice(None) if beam is None else slice(beam, beam + 1)
-    own = Layout(layout.wavelengths_nm) if sensor == "visnir" else Layout((), layout.energies_kev[chosen], layout.beams[chosen])
+    own = (
+        Layout(layout.wavelengths_nm)
+        if sensor == "visnir"
+        else Layout((), layout.energies_kev[chosen], layout.beams[chosen])
+    )
     return Preparer(own, model.typical_row[parts[0][0].start : parts[-1][0].stop])
 
 
@@ -74,22 +86,32 @@ def _read_files(path: Path, sensor: Sensor, settings: FolderSettings) -> tuple[l
         if path.is_file() and path.stat().st_size > _SMALLEST_TABLE_BYTES:
             return None
         try:
-            return msgspec.structs.replace(settings, columns=None).scans(path, read_bytes(path, MOST_FILE_BYTES), sensor), []
+            return msgspec.structs.replace(settings, columns=None).scans(
+                path, read_bytes(path, MOST_FILE_BYTES), sensor
+            ), []
         except UnknownFormatError:
             return None
     filed: list[Filed] = []
     notes = []
     for file in files_in(path):
         try:
-            filed += [each for each in settings.scans(file, read_bytes(file, MOST_FILE_BYTES), None) if each.scan.sensor == sensor]
+            filed += [
+                each
+                for each in settings.scans(file, read_bytes(file, MOST_FILE_BYTES), None)
+                if each.scan.sensor == sensor
+            ]
         except UnknownFormatError:
             notes.append(f"{file} is not an instrument's file that soilfuse knows, and is left out.")
     if not filed:
-        raise InputError(f"{path} holds no {'XRF' if sensor == 'xrf' else 'vis-NIR'} file that soilfuse knows. Try `soilfuse inspect` on one.")
+        raise InputError(
+            f"{path} holds no {'XRF' if sensor == 'xrf' else 'vis-NIR'} file that soilfuse knows. Try `soilfuse inspect` on one."
+        )
     return filed, notes
 
 
-def _from_files(path: Path, filed: list[Filed], notes: list[str], beam: Beam | None, preparer: Preparer | None) -> Library:
+def _from_files(
+    path: Path, filed: list[Filed], notes: list[str], beam: Beam | None, preparer: Preparer | None
+) -> Library:
     by_sample: dict[str, list[Taken]] = {}
     for each in filed:
         by_sample.setdefault(each.sample, []).append(Taken(each.scan, position=each.replicate))

@@ -49,10 +49,16 @@ def library_from_scans(samples: ScannedSamples, preparer: Preparer | None = None
         for flag in own:
             if name_of(flag) in FAILURES:
                 failures.setdefault(flag, []).append(sample)
-    notes = [f"Scans of {listed(ids)} are left out ({flag}). {FAILURES[name_of(flag)]}" for flag, ids in failures.items()]
+    notes = [
+        f"Scans of {listed(ids)} are left out ({flag}). {FAILURES[name_of(flag)]}" for flag, ids in failures.items()
+    ]
     if own_layout:
-        seconds = [float(np.median(each[np.isfinite(each)])) if np.isfinite(each).any() else 1.0 for each in live_time_s.T]
-        beams = tuple(beam and replace(beam, duration_s=round(time_s, 1)) for beam, time_s in zip(layout.beams, seconds))
+        seconds = [
+            float(np.median(each[np.isfinite(each)])) if np.isfinite(each).any() else 1.0 for each in live_time_s.T
+        ]
+        beams = tuple(
+            beam and replace(beam, duration_s=round(time_s, 1)) for beam, time_s in zip(layout.beams, seconds)
+        )
         layout = Layout(layout.wavelengths_nm, layout.energies_kev, beams)
     provenance = Provenance(instruments={sensor: tuple(sorted(names - {""})) for sensor, names in instruments.items()})
     return Library(samples.name, list(samples.ids), layout, spectra, live_time_s, provenance, notes, flags)
@@ -65,19 +71,32 @@ def _common_layout(samples: ScannedSamples) -> Layout:
     for taken in (taken for sample in some for taken in samples.load(sample)):
         scan = taken.scan
         if not isinstance(scan, XrfScan):
-            axis = scan.wavelengths_nm[np.isfinite(white_level(taken.reference))] if taken.reference else scan.wavelengths_nm
+            axis = (
+                scan.wavelengths_nm[np.isfinite(white_level(taken.reference))]
+                if taken.reference
+                else scan.wavelengths_nm
+            )
             axes[axis.tobytes()] = axis
         elif same := [scans for beam, scans in beams if (is_beam(scan, beam) if beam else not scan.voltage_kv)]:
             same[0].append(scan)
         elif scan.voltage_kv and not scan.current_ua:
-            raise InputError(f"{samples.name} has scans with a voltage but no current. Put {{ua}} in their names and in the pattern.")
+            raise InputError(
+                f"{samples.name} has scans with a voltage but no current. Put {{ua}} in their names and in the pattern."
+            )
         else:
             kv, ua = scan.voltage_kv, scan.current_ua
             beams.append((Beam(round(kv, 1), round(ua, 1), 0, scan.filter or "") if kv and ua else None, [scan]))
     # A beam that few samples have, such as an instrument's own check, is no part of the procedure.
     most = max((len(scans) for _, scans in beams), default=0)
-    beams = sorted((each for each in beams if len(each[1]) * 2 > most), key=lambda each: (each[0].voltage_kv, each[0].filter) if each[0] else (0, ""))
-    return Layout.of(_common_bands(axes.values(), samples.name), [scans[0].energies_kev for _, scans in beams], [beam for beam, _ in beams])
+    beams = sorted(
+        (each for each in beams if len(each[1]) * 2 > most),
+        key=lambda each: (each[0].voltage_kv, each[0].filter) if each[0] else (0, ""),
+    )
+    return Layout.of(
+        _common_bands(axes.values(), samples.name),
+        [scans[0].energies_kev for _, scans in beams],
+        [beam for beam, _ in beams],
+    )
 
 
 def _common_bands(axes: Iterable[Array], name: str) -> Array | None:
@@ -89,5 +108,7 @@ def _common_bands(axes: Iterable[Array], name: str) -> Array | None:
     for axis in axes:
         bands = np.setdiff1d(bands[(bands >= axis[0]) & (bands <= axis[-1])], uncovered(axis, bands))
     if len(bands) < 8:
-        raise InputError(f"The vis-NIR scans in {name} have almost no wavelengths in common. Calibrate each instrument on its own.")
+        raise InputError(
+            f"The vis-NIR scans in {name} have almost no wavelengths in common. Calibrate each instrument on its own."
+        )
     return np.asarray(bands)

@@ -80,7 +80,9 @@ def _pooled(table: SpectraTable, layout: Layout, values: Array, seconds: Array, 
         if len(own) > 1:
             distinct = list({values[row].tobytes(): row for row in own}.values())
             copies += [sample] * (len(distinct) < len(own))
-            weights = seconds[distinct] if layout.beams and np.isfinite(seconds[distinct]).all() else np.ones(len(distinct))
+            weights = (
+                seconds[distinct] if layout.beams and np.isfinite(seconds[distinct]).all() else np.ones(len(distinct))
+            )
             pooled = preparer.pool([Reduced(layout.sensors[0], values[r], w) for r, w in zip(distinct, weights)])
             spectra[number], live_time_s[number], flags[sample] = pooled.row, seconds[distinct].sum(), pooled.flags
     if copies:

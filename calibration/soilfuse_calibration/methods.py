@@ -135,7 +135,9 @@ class Methods:
     def _kernel(self, sensors: tuple[Sensor, ...]) -> Member:
         if sensors not in self._kernels:
             blocks = [block for sensor in sensors for block in self._kernel_blocks(sensor)]
-            self._kernels[sensors] = kernel_sum.kernel_member(self.task, blocks, self._rescans if "xrf" in sensors else None)
+            self._kernels[sensors] = kernel_sum.kernel_member(
+                self.task, blocks, self._rescans if "xrf" in sensors else None
+            )
         return self._kernels[sensors]
 
     @cached_property

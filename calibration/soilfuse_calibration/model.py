@@ -2,9 +2,11 @@
 
 import hashlib
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import repeat
 from pathlib import Path
-from typing import Literal, Self
+from typing import Self
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read when onnxruntime is imported
 
@@ -12,15 +14,22 @@ import msgspec
 import numpy as np
 import onnxruntime
 
-from soilfuse_calibration.model_info import BLANK_CHECKSUM, CHECKSUM_KEY, FORMAT_KEY, FORMAT_VERSION, INFO_KEY, ModelInfo
+from soilfuse_calibration.flags import REJECTIONS, REMARKS, Quality, name_of
+from soilfuse_calibration.model_info import (
+    BLANK_CHECKSUM,
+    CHECKSUM_KEY,
+    FORMAT_KEY,
+    FORMAT_VERSION,
+    INFO_KEY,
+    MOST_MODEL_BYTES,
+    ModelInfo,
+)
 from soilfuse_drivers.errors import InputError
 from soilfuse_drivers.scans import Array, Sensor
 from soilfuse_drivers.text import read_bytes
 
 onnxruntime.disable_telemetry_events()
 
-Quality = Literal["ok", "degraded", "rejected"]
-MOST_MODEL_BYTES = 500_000_000
 _BATCH_ROWS = 32
 
 
@@ -36,17 +45,19 @@ class Prediction:
     quality: Quality
     flags: list[str]
 
-    def degrade(self, flag: str) -> None:
+    def add_flag(self, flag: str) -> None:
+        """A flag that is more than a remark lowers the quality, and some withhold every value."""
         if flag not in self.flags:
             self.flags.append(flag)
-        if self.quality == "ok":
+        name = name_of(flag)
+        if name in REJECTIONS:
+            self.quality = "rejected"
+            self.extrapolated = {
+                key: value for key, value in self.values.items() if value is not None
+            } | self.extrapolated
+            self.values, self.lo, self.hi = (dict.fromkeys(self.values) for _ in range(3))
+        elif name not in REMARKS and self.quality == "ok":
             self.quality = "degraded"
-
-    def reject(self, flag: str) -> None:
-        self.degrade(flag)
-        self.quality = "rejected"
-        self.extrapolated = {name: value for name, value in self.values.items() if value is not None} | self.extrapolated
-        self.values, self.lo, self.hi = (dict.fromkeys(self.values) for _ in range(3))
 
 
 class Model:
@@ -66,7 +77,9 @@ class Model:
         if not version.isdecimal():
             raise InputError(damaged.format("it has no soilfuse metadata"))
         if int(version) > FORMAT_VERSION:
-            raise InputError(f"{name} has model format {version}, and this soilfuse reads up to {FORMAT_VERSION}. Upgrade soilfuse.")
+            raise InputError(
+                f"{name} has model format {version}, and this soilfuse reads up to {FORMAT_VERSION}. Upgrade soilfuse."
+            )
         checksum = metadata.get(CHECKSUM_KEY) or "none"
         if hashlib.sha256(BLANK_CHECKSUM.join(data.rsplit(checksum.encode(), 1))).hexdigest() != checksum:
             raise InputError(damaged.format("its checksum is wrong"))
@@ -96,8 +109,13 @@ class Model:
         inputs = {"spectra": rows, "live_time_s": live_time_s} if self.layout.beams else {"spectra": rows}
         return dict(zip(self._outputs, self._session.run(self._outputs, inputs)))
 
-    def predict(self, rows: Array, live_time_s: Array | None = None) -> list[Prediction]:
-        """One prediction a row. A live time that is not given, or is NaN, is taken to be the library's."""
+    def predict(
+        self, rows: Array, live_time_s: Array | None = None, expected: Sequence[Sensor] | None = None
+    ) -> list[Prediction]:
+        """One prediction a row. A live time that is not given, or is NaN, is taken to be the library's.
+
+        A missing sensor is flagged if it was `expected`, as by default all are.
+        """
         rows = np.asarray(rows, np.float64)
         if rows.ndim != 2 or rows.shape[1] != len(self.typical_row):
             raise InputError(f"The rows are {rows.shape}, but the model takes rows of {len(self.typical_row)} values.")
@@ -115,7 +133,7 @@ class Model:
                 batch = np.where(finite, batch, self.typical_row)
             outputs = self.run(batch, seconds[start : start + _BATCH_ROWS])
             columns = (outputs[name].tolist() for name in ("estimate", "lo", "hi", "distance"))
-            predictions += map(self._prediction, sensors, *columns)
+            predictions += map(self._prediction, repeat(expected or self.layout.sensors), sensors, *columns)
         return predictions
 
     def noise_share(self, beam: int, total_rate: float, live_time_s: float, head: str) -> float:
@@ -142,32 +160,36 @@ class Model:
         return [first + i for i, attribute in enumerate(self.info.attributes) if head in attribute.skilled]
 
     def _prediction(
-        self, sensors: tuple[Sensor, ...], estimates: list[float], los: list[float], his: list[float], distances: list[float]
+        self,
+        expected: Sequence[Sensor],
+        sensors: tuple[Sensor, ...],
+        estimates: list[float],
+        los: list[float],
+        his: list[float],
+        distances: list[float],
     ) -> Prediction:
         result = Prediction({}, {}, {}, {}, sensors, "ok", [])
         if not sensors:
             result.values = dict.fromkeys(self.names)
-            result.reject("no_scan")
+            result.add_flag("no_scan")
             return result
         head = "fused" if len(sensors) > 1 else sensors[0]
-        for sensor in self.layout.sensors:
+        for sensor in expected:
             if sensor not in sensors:
-                result.degrade(f"missing:{sensor}")
-        outside = False
+                result.add_flag(f"missing:{sensor}")
         for check, distance in zip(self.info.checks, distances):
             if not distance <= 1 and (check.head == head or check.head in sensors):
-                outside |= check.head != "fused"
-                result.degrade(check.name if check.head == "fused" else f"{check.name}:{check.head}")
+                result.add_flag(check.name if check.head == "fused" else f"{check.name}:{check.head}")
         first = self.layout.heads.index(head) * len(self.names)
         for attribute, estimate, lo, hi in zip(self.info.attributes, estimates[first:], los[first:], his[first:]):
             name, usable = attribute.name, False
             if head not in attribute.skilled:
                 result.flags.append(f"no_skill:{name}")
-            elif not outside:
+            elif result.quality != "rejected":
                 # The graph clips the interval to what is possible, so an empty one was wholly impossible.
                 usable = lo < hi
                 if not usable:
-                    result.degrade(f"impossible:{name}")
+                    result.add_flag(f"impossible:{name}")
                 elif not lo <= estimate <= hi:
                     result.flags.append(f"at_limit:{name}")
             if usable:
@@ -176,6 +198,4 @@ class Model:
                 result.values[name] = result.lo[name] = result.hi[name] = None
                 if estimate - estimate == 0:  # finite
                     result.extrapolated[name] = estimate
-        if outside:
-            result.quality = "rejected"
         return result

@@ -1,5 +1,6 @@
 """What model.onnx says about itself, in its metadata."""
 
+from collections.abc import Mapping, Sequence
 from typing import Literal
 
 import msgspec
@@ -7,6 +8,7 @@ import msgspec
 from soilfuse_calibration.layout import Layout
 
 FORMAT_VERSION = 1
+MOST_MODEL_BYTES = 500_000_000
 FORMAT_KEY, INFO_KEY, CHECKSUM_KEY = "soilfuse.format", "soilfuse.info", "soilfuse.sha256"
 BLANK_CHECKSUM = b"#" * 64  # stands in the file for its checksum while that is computed
 
@@ -50,6 +52,15 @@ class Provenance(msgspec.Struct, frozen=True):
     preparation: Preparation = "unstated"
     instruments: dict[str, tuple[str, ...]] = {}
     synthetic: bool = False
+
+    def mismatches(self, preparation: Preparation, instruments: Mapping[str, Sequence[str]]) -> list[str]:
+        """Flags for what is known to differ between this library and other scans."""
+        differs = preparation != self.preparation and "unstated" not in (preparation, self.preparation)
+        return ["preparation_mismatch"] * differs + [
+            f"instrument_mismatch:{sensor}"
+            for sensor, own in self.instruments.items()
+            if own and {*instruments.get(sensor, ())} - {"", *own}
+        ]
 
 
 class KnownAnswer(msgspec.Struct, frozen=True):

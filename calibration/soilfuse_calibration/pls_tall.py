@@ -14,9 +14,7 @@ _SMALLEST_VARIANCE_SHARE = 3e-9
 _BLOCK_VALUES = 20_000
 
 
-def cross_validate_tall(
-    centred: Array, targets: Array, components: int, folds: Array, weights: Array
-) -> Array | None:
+def cross_validate_tall(centred: Array, targets: Array, components: int, folds: Array, weights: Array) -> Array | None:
     """Predictions (components, samples, targets), or None where rounding would show in them."""
     width = centred.shape[1]
     root = np.sqrt(weights)[:, None]

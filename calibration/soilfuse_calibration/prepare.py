@@ -46,6 +46,7 @@ class Reduced:
     beam: int = 0
     position: int = 0
     dropped: tuple[int, ...] = ()
+    seen: tuple[Array, Array] | None = None  # wavelengths and reflectance, on the instrument's own pixels
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +64,10 @@ class Preparer:
     def __init__(self, layout: Layout, typical_row: Array | None = None) -> None:
         self.layout = layout
         self._lines = [
-            [(line, line if typical_row is None else line_centre(typical_row[columns], axis, line)) for line in SOIL_LINES_KEV]
+            [
+                (line, line if typical_row is None else line_centre(typical_row[columns], axis, line))
+                for line in SOIL_LINES_KEV
+            ]
             for columns, axis in layout.parts("xrf")
         ]
 
@@ -89,7 +93,9 @@ class Preparer:
                     keep = ~reflectance.outlying(values, _OUTLYING_DISH)
                     values, weights = values[keep], weights[keep]
                     flags += ["replicate_dropped:visnir"] * (not keep.all())
-                    flags += ["replicate_spread:visnir"] * bool(values.std(axis=0).mean() > _WIDE_SPREAD * values.mean())
+                    flags += ["replicate_spread:visnir"] * bool(
+                        values.std(axis=0).mean() > _WIDE_SPREAD * values.mean()
+                    )
                 row[columns] = weights @ values / weights.sum()
         return Prepared(row, live_time_s, list(dict.fromkeys(flags)))
 
@@ -114,14 +120,23 @@ class Preparer:
             if len(uncovered(wavelengths, axis)):
                 flags.append("not_covered" if len(uncovered(scan.wavelengths_nm, axis)) else "low_signal")
             values = None if fails(flags) else band_means(mean, wavelengths, axis)
-        return Reduced("visnir", values, float(good.sum()), tuple(flags), dropped=tuple(np.flatnonzero(~good).tolist()))
+        return Reduced(
+            "visnir",
+            values,
+            float(good.sum()),
+            tuple(flags),
+            dropped=tuple(np.flatnonzero(~good).tolist()),
+            seen=(wavelengths, mean),
+        )
 
     def _reduce_xrf(self, scan: XrfScan, is_soil: bool) -> Reduced:
         flags = check_xrf(scan, is_soil)
         beams = self.layout.beams
         matches = [i for i, beam in enumerate(beams) if (is_beam(scan, beam) if beam else len(beams) == 1)]
+        if not beams:
+            return Reduced("xrf", None, 0 if fails(flags) else scan.live_time_s, tuple(flags))
         if len(matches) != 1:
-            return Reduced("xrf", None, 0, (*flags, *["wrong_beam"] * bool(beams)))
+            return Reduced("xrf", None, 0, (*flags, "wrong_beam"))
         beam = matches[0]
         axis, energies = self.layout.parts("xrf")[beam][1], scan.energies_kev
         if not covers_energies(energies, axis, scan.voltage_kv):
@@ -134,7 +149,9 @@ class Preparer:
                     energies = energies * (target / found)
                 flags += ["energy_drift"] * (abs(found / target - 1) > _DRIFT_TO_REPORT)
                 break
-        return Reduced("xrf", rebin(scan.counts, energies, axis) / scan.live_time_s, scan.live_time_s, tuple(flags), beam)
+        return Reduced(
+            "xrf", rebin(scan.counts, energies, axis) / scan.live_time_s, scan.live_time_s, tuple(flags), beam
+        )
 
 
 def covers_energies(source: Array, target: Array, voltage_kv: float | None) -> bool:

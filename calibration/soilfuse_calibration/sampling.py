@@ -40,7 +40,8 @@ def select_samples(layout: Layout, spectra: Array, count: int, metres: Array | N
     would span them too, but would spend the lab's budget on bad scans.
     """
     points = spectral_scores(layout, spectra)
-    if metres is not None and (placed := np.isfinite(metres).all(axis=1)).any():
+    if metres is not None and np.isfinite(metres).any():
+        placed = np.isfinite(metres[:, 0])
         offsets = np.where(placed[:, None], metres - metres[placed].mean(axis=0), 0)
         points = np.hstack([points, offsets * np.sqrt(_SPACE_SHARE / (offsets.var(axis=0).sum() or 1))])
     labels, centres = clusters(points, count)

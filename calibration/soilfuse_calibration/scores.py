@@ -30,7 +30,8 @@ def has_skill(predicted: Array, measured: Array, soils: Array) -> bool:
     soil = np.unique(soils[known], return_inverse=True)[1]
     centred = measured[known] - measured[known].mean()
     errors, sums, squares = (
-        np.bincount(soil, values) / np.bincount(soil) for values in ((predicted - measured)[known] ** 2, centred, centred**2)
+        np.bincount(soil, values) / np.bincount(soil)
+        for values in ((predicted - measured)[known] ** 2, centred, centred**2)
     )
     draws = np.random.default_rng(0).integers(len(errors), size=(_RESAMPLES, len(errors)))
     variances = squares[draws].mean(axis=1) - sums[draws].mean(axis=1) ** 2

@@ -76,7 +76,9 @@ class SoilModel(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignor
         share = 1 / (1 + self.repeats_ * (folds[0].max() + 1))
         progress(share)
         self.held_out_ = cross_validate(self.regressor_, samples, folds, lambda: progress(share))
-        self.validation_ = "leave-one-out" if self.folds >= len(samples) else f"{self.repeats_} × {self.folds}-fold cross-validation"
+        self.validation_ = (
+            "leave-one-out" if self.folds >= len(samples) else f"{self.repeats_} × {self.folds}-fold cross-validation"
+        )
         soils = np.array([len(np.unique(samples.groups[np.isfinite(values)])) for values in samples.targets.T])
         self.attributes_ = [self._describe(samples, column) for column in range(count)]
         self._build_outputs(samples, soils)
@@ -104,7 +106,11 @@ class SoilModel(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignor
         skilled = [
             head
             for head in self.layout.heads
-            if has_skill(held_out.predictions[answer(head)][:, column], held_out.targets[:, column], samples.groups[held_out.rows])
+            if has_skill(
+                held_out.predictions[answer(head)][:, column],
+                held_out.targets[:, column],
+                samples.groups[held_out.rows],
+            )
         ]
         lowest, highest = possible_range(name, unit, samples.targets[:, column])
         return Attribute(name, unit, self.regressor_.attribute_fits_[column].method, tuple(skilled), lowest, highest)
@@ -135,7 +141,10 @@ class SoilModel(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignor
         checks: dict[Check, Expr] = {}
         for sensor, domain in fit_domains(regressor, samples).items():
             distances = domain.distances(self.noise_ if sensor == "xrf" else None)
-            checks[Check(sensor, "beyond_library")], checks[Check(sensor, "unlike_library")] = distances[:1], distances[1:]
+            checks[Check(sensor, "beyond_library")], checks[Check(sensor, "unlike_library")] = (
+                distances[:1],
+                distances[1:],
+            )
         if self.noise_:
             checks[Check("xrf", "count_rate")] = self._count_rate_distance(self.noise_, half, samples.spectra)
         if len(heads) > 1 and (both := [len({*a.skilled} & {*heads[1:]}) == 2 for a in self.attributes_]).count(True):
@@ -155,7 +164,7 @@ class SoilModel(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignor
         logs = noise.total_rates.map("Log")
         seen = self.regressor_.run([logs], spectra)[0]
         low, high = seen.min(axis=0) - margin, seen.max(axis=0) + margin
-        offsets = (logs - (low + high) / 2) * (2 / (high - low))
+        offsets: Expr = (logs - (low + high) / 2) * (2 / (high - low))
         return (offsets * offsets).reduce("Max")
 
     def _disagreement(self, unseen: Array, weights: Array, columns: Array) -> Expr:
@@ -165,5 +174,5 @@ class SoilModel(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignor
         usual = np.maximum(np.sqrt(np.mean(differences**2, axis=0)), 1e-150)
         limit = upper_limit(((differences / usual) ** 2).sum(axis=1), weights, _DISAGREEMENT_FALSE_ALARMS)
         estimate, widening = self.outputs_["estimate"], self.outputs_["widening"]
-        scaled = estimate @ (contrast / usual / np.sqrt(limit)) / widening.take(columns[1])
+        scaled: Expr = estimate @ (contrast / usual / np.sqrt(limit)) / widening.take(columns[1])
         return scaled.reduce("SumSquare")

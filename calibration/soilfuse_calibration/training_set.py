@@ -29,7 +29,11 @@ class TrainingSet:
 
 
 def join(
-    library: Library, lab: Lab, wet: Library | None = None, spike: Collection[str] = (), spike_weight: float | None = None
+    library: Library,
+    lab: Lab,
+    wet: Library | None = None,
+    spike: Collection[str] = (),
+    spike_weight: float | None = None,
 ) -> TrainingSet:
     """Goes on with a partial join, and notes what was left. `spike` names the local samples to weight."""
     notes = [*library.notes, *lab.notes]
@@ -59,10 +63,14 @@ def join(
         notes.append(f"{spiked.sum()} local samples each count {weight:.3g} times.")
     dry = np.full(len(library.layout.wavelengths_nm) if wet else 0, np.nan)
     library = library.rows(ids)
-    samples = Samples(library.spectra, targets[:, usable], weights, np.arange(len(ids)), np.array([wet_rows.get(s, dry) for s in ids]))
+    samples = Samples(
+        library.spectra, targets[:, usable], weights, np.arange(len(ids)), np.array([wet_rows.get(s, dry) for s in ids])
+    )
     group_of = dict(zip(lab.ids, lab.groups or ()))
     groups = np.array([group_of.get(sample, "") for sample in ids]) if lab.groups else None
-    return TrainingSet(library, ids, samples, [lab.attributes[i] for i in usable], [lab.units[i] for i in usable], groups, notes)
+    return TrainingSet(
+        library, ids, samples, [lab.attributes[i] for i in usable], [lab.units[i] for i in usable], groups, notes
+    )
 
 
 def _under_lab_ids(library: Library, lab: Lab) -> Library:
@@ -73,7 +81,9 @@ def _under_lab_ids(library: Library, lab: Lab) -> Library:
         answering.setdefault(sample if sample in in_lab else library.short_ids.get(sample, sample), []).append(sample)
     for name, samples in answering.items():
         if len(samples) > 1 and name in in_lab:
-            raise InputError(f'Lab sample "{name}" could be {" or ".join(samples)}. Write its id as job/sample, or narrow with --job.')
+            raise InputError(
+                f'Lab sample "{name}" could be {" or ".join(samples)}. Write its id as job/sample, or narrow with --job.'
+            )
     renamed = {samples[0]: name for name, samples in answering.items() if len(samples) == 1}
     return replace(library, ids=[renamed.get(sample, sample) for sample in library.ids])
 

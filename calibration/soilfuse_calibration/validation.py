@@ -51,7 +51,9 @@ class Calibration:
         return float(self.held_out.rejected.mean())
 
     def model_bytes(self) -> bytes:
-        return model_bytes(self.model, self.data.library.provenance, self.validation, self.scores[CHOSEN], self.rejected_share)
+        return model_bytes(
+            self.model, self.data.library.provenance, self.validation, self.scores[CHOSEN], self.rejected_share
+        )
 
     def summary(self) -> dict[str, object]:
         """What `calibrate --scores` writes."""
@@ -60,7 +62,8 @@ class Calibration:
             "recipe": self.model.regressor_.recipe_.name,
             "validation": self.validation,
             "attributes": {
-                a.name: {"unit": a.unit, "method": a.method, "has_skill": head in a.skilled} for a in self.model.attributes_
+                a.name: {"unit": a.unit, "method": a.method, "has_skill": head in a.skilled}
+                for a in self.model.attributes_
             },
             "scores": self.scores,
             "scores_by_group": self.group_scores,
@@ -83,11 +86,13 @@ def calibrate(
     recipe = recipe if isinstance(recipe, Recipe) else load_recipe(recipe)
     model = SoilModel(data.library.layout, recipe, method, data.attributes, data.units)
     held, description = _split(data, recipe, validate, model)
-    unused = held.any(axis=1) & (held | np.isnan(data.samples.targets)).all(axis=1)
+    unused = np.asarray(held.any(axis=1) & (held | np.isnan(data.samples.targets)).all(axis=1))
     training = replace(data.samples, targets=np.where(held, np.nan, data.samples.targets))[~unused]
     for name, values in zip(data.attributes, training.targets.T):
         if (left := int(np.isfinite(values).sum())) < FEWEST_SAMPLES:
-            raise InputError(f"The validation leaves {left} samples of {name} to calibrate on, and it needs {FEWEST_SAMPLES}.")
+            raise InputError(
+                f"The validation leaves {left} samples of {name} to calibrate on, and it needs {FEWEST_SAMPLES}."
+            )
     groups = None if data.groups is None else data.groups[~unused]
     by_group = groups is not None and len(set(groups) - {""}) >= 3
     with threadpool_limits(1 if len(training) <= _ONE_THREAD_UP_TO_SAMPLES else None):
@@ -110,7 +115,9 @@ def calibrate(
     }
     dropped = np.array(data.ids)[~unused][model.regressor_.outliers_].tolist()
     scores = _method_scores(data, held_out, held)
-    return Calibration(data, model, description or model.validation_, held_out, scores, group_scores, new_groups, coverage, dropped)
+    return Calibration(
+        data, model, description or model.validation_, held_out, scores, group_scores, new_groups, coverage, dropped
+    )
 
 
 def _split(data: TrainingSet, recipe: Recipe, validate: str | None, model: SoilModel) -> tuple[Array, str]:
@@ -123,12 +130,16 @@ def _split(data: TrainingSet, recipe: Recipe, validate: str | None, model: SoilM
         return nothing
     if kind == "loo" and not detail:
         if len(known) > _MOST_LEAVE_ONE_OUT:
-            raise InputError(f"--validate loo refits everything for each sample, and takes at most {_MOST_LEAVE_ONE_OUT}. Use cv.")
+            raise InputError(
+                f"--validate loo refits everything for each sample, and takes at most {_MOST_LEAVE_ONE_OUT}. Use cv."
+            )
         model.set_params(repeats=1, folds=len(known))
         return nothing
     if kind == "recipe" and validate is None:
         if unknown := set(data.attributes) - set(recipe.validation_groups):
-            raise InputError(f"The recipe's validation_groups lack {listed(sorted(unknown))}. Add them, or narrow --targets.")
+            raise InputError(
+                f"The recipe's validation_groups lack {listed(sorted(unknown))}. Add them, or narrow --targets."
+            )
         held = np.column_stack([_in_groups(data, recipe.validation_groups[name]) for name in data.attributes])
         return held & known, "each attribute's held-out groups, from the recipe"
     if kind == "kennard-stone" and not detail:
@@ -144,7 +155,9 @@ def _split(data: TrainingSet, recipe: Recipe, validate: str | None, model: SoilM
         listed_ids = read_ids(Path(detail))
         rows, how = np.isin(data.ids, listed_ids), f"as listed in {Path(detail).name}"
         if unknown_ids := sorted(set(listed_ids) - set(data.ids)):
-            data.notes.append(f"{detail} lists ids that have no spectra and lab values: {listed(unknown_ids)}.{near_matches(unknown_ids, data.ids)}")
+            data.notes.append(
+                f"{detail} lists ids that have no spectra and lab values: {listed(unknown_ids)}.{near_matches(unknown_ids, data.ids)}"
+            )
     else:
         raise InputError(f'--validate is "{validate}". Give cv, cv:3x5, loo, kennard-stone, groups:A,B or ids:FILE.')
     held = rows[:, None] & known
@@ -158,23 +171,28 @@ def _in_groups(data: TrainingSet, names: Sequence[str]) -> Array:
         raise InputError("Validating on held-out groups needs --group, to name the lab table's column of groups.")
     names = [name.strip() for name in names]
     if unknown := set(names) - set(data.groups):
-        raise InputError(f"There is no group {listed(sorted(unknown))}. The groups are {listed(sorted(set(data.groups)), 30)}.")
+        raise InputError(
+            f"There is no group {listed(sorted(unknown))}. The groups are {listed(sorted(set(data.groups)), 30)}."
+        )
     return np.isin(data.groups, names)
 
 
 def _predict_held(model: SoilModel, samples: Samples, held: Array) -> tuple[HeldOut, float]:
-    test = samples[held.any(axis=1)]
-    rows = np.flatnonzero(held.any(axis=1))[test.origins]
+    is_held = held.sum(axis=1) > 0
+    test = samples[is_held]
+    rows = np.flatnonzero(is_held)[test.origins]
     spectra, targets = test.with_wet_rows().spectra, np.where(held, samples.targets, np.nan)[rows]
     names = list(model.regressor_.formulas_)
     outputs = model.predict_outputs(spectra)
-    rejected = (outputs["distance"][:, [check.head != "fused" for check in model.checks_]] > 1).any(axis=1)
+    rejected = outputs["distance"][:, [check.head != "fused" for check in model.checks_]].max(axis=1) > 1
     lo, hi = (outputs[name][:, : held.shape[1]] for name in ("lo", "hi"))
     coverage = float(((lo <= targets) & (targets <= hi))[np.isfinite(targets)].mean())
     return HeldOut(rows, targets, dict(zip(names, model.regressor_.predict_each(spectra, names))), rejected), coverage
 
 
-def _leave_groups_out(model: SoilModel, samples: Samples, groups: Array, progress: Callable[[float], None]) -> dict[str, Scores]:
+def _leave_groups_out(
+    model: SoilModel, samples: Samples, groups: Array, progress: Callable[[float], None]
+) -> dict[str, Scores]:
     folds = k_folds(groups, _MOST_GROUP_FOLDS, np.random.default_rng(0))
     try:
         held_out = cross_validate(model.regressor_, samples, [folds], lambda: progress(0.3 / (folds.max() + 1)))
@@ -184,7 +202,9 @@ def _leave_groups_out(model: SoilModel, samples: Samples, groups: Array, progres
     return _plain_scores(names, held_out, held_out.predictions[answer(model.layout.heads[0])], np.True_)
 
 
-def _plain_scores(names: Sequence[str], held_out: HeldOut, predicted: Array, within: Array | np.bool_) -> dict[str, Scores]:
+def _plain_scores(
+    names: Sequence[str], held_out: HeldOut, predicted: Array, within: Array | np.bool_
+) -> dict[str, Scores]:
     return {
         name: score(estimates[keep], measured[keep], held_out.rows[keep])
         for name, estimates, measured in zip(names, predicted.T, held_out.targets.T)
@@ -193,7 +213,9 @@ def _plain_scores(names: Sequence[str], held_out: HeldOut, predicted: Array, wit
 
 
 def _method_scores(data: TrainingSet, held_out: HeldOut, held: Array) -> dict[str, dict[str, Scores]]:
-    scores = {name: _plain_scores(data.attributes, held_out, each, np.True_) for name, each in held_out.predictions.items()}
+    scores = {
+        name: _plain_scores(data.attributes, held_out, each, np.True_) for name, each in held_out.predictions.items()
+    }
     sensors = data.library.layout.sensors
     for column, name in enumerate(data.attributes):
         if name not in scores[CHOSEN]:

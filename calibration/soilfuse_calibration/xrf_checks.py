@@ -40,26 +40,48 @@ def check_xrf(scan: XrfScan, is_soil: bool = True) -> list[str]:
     return flags
 
 
+def soil_line_share(scan: XrfScan) -> float:
+    """The share of a scan's counts that lies in soil's lines, above their flanks. A clean blank has little."""
+    energies, net = scan.energies_kev, 0.0
+    for line in SOIL_LINES_KEV:
+        distances = np.abs(energies - line) / peak_width_kev(line)
+        core, flanks = scan.counts[distances < 1], scan.counts[(distances >= 1.2) & (distances < 1.8)]
+        net += max(float(core.sum()) - len(core) * float(flanks.mean()), 0) if len(flanks) else 0
+    return net / max(float(scan.counts[energies > 1].sum()), 1)
+
+
 def is_beam(scan: XrfScan, beam: Beam) -> bool:
     """Whether a scan ran at this beam, as far as it recorded its own."""
+    filter_text = beam.filter if scan.filter is None else scan.filter
+    return same_setting(
+        beam, Beam(scan.voltage_kv or beam.voltage_kv, scan.current_ua or beam.current_ua, 0, filter_text)
+    )
+
+
+def same_setting(beam: Beam, other: Beam) -> bool:
     return (
-        abs((scan.voltage_kv or beam.voltage_kv) - beam.voltage_kv) <= 0.02 * beam.voltage_kv
-        and abs((scan.current_ua or beam.current_ua) - beam.current_ua) <= 0.05 * beam.current_ua
-        and (scan.filter is None or _layers(scan.filter) == _layers(beam.filter))
+        abs(other.voltage_kv - beam.voltage_kv) <= 0.02 * beam.voltage_kv
+        and abs(other.current_ua - beam.current_ua) <= 0.05 * beam.current_ua
+        and _layers(other.filter) == _layers(beam.filter)
     )
 
 
 def line_centre(counts: Array, energies: Array, nominal_kev: float, least_height: float = 0) -> float | None:
     """Where a line really lies, or None if no clear peak is within the largest drift of it."""
     width = peak_width_kev(nominal_kev)
-    first, last = np.searchsorted(energies, nominal_kev + np.array([-1, 1]) * (LARGEST_DRIFT * nominal_kev + 1.5 * width))
+    first, last = np.searchsorted(
+        energies, nominal_kev + np.array([-1, 1]) * (LARGEST_DRIFT * nominal_kev + 1.5 * width)
+    )
     if last - first < 7:
         return None
     values, axis = counts[first:last].astype(np.float64), energies[first:last]
     top = int(np.convolve(values, [1, 1, 1], "same").argmax())
     flanks = (values[:3].mean() + values[-3:].mean()) / 2
     peak = values[max(top - 1, 0) : top + 2].mean()
-    if peak <= max(_CLEAR_LINE * flanks, least_height) or abs(axis[top] - nominal_kev) > LARGEST_DRIFT * nominal_kev + width / 4:
+    if (
+        peak <= max(_CLEAR_LINE * flanks, least_height)
+        or abs(axis[top] - nominal_kev) > LARGEST_DRIFT * nominal_kev + width / 4
+    ):
         return None
     core = np.maximum(values - (peak + flanks) / 2, 0) * (np.abs(axis - axis[top]) < width)
     return float(core @ axis / core.sum())

@@ -10,11 +10,7 @@ class InstrumentError(Exception):
 
 
 class ScanRefusedError(Exception):
-    """The instrument would not start or finish a scan. The link is sound and the tube is off."""
-
-
-class XraysUncertainError(InstrumentError):
-    """The tube could not be confirmed off."""
+    """The instrument would not start or finish a scan. The link is sound."""
 
 
 class ScanStoppedError(ScanRefusedError):

@@ -64,7 +64,12 @@ class NmeaDecoder:
         else:
             quality = _RMC_QUALITIES.get(getattr(sentence, "posMode", "")) if sentence.status == "A" else 0
         lat, lon = sentence.lat, sentence.lon
-        if quality not in _MEASURED or "" in (lat, lon) or (lat, lon) == (0, 0) or not (abs(lat) <= 90 and abs(lon) <= 180):
+        if (
+            quality not in _MEASURED
+            or "" in (lat, lon)
+            or (lat, lon) == (0, 0)
+            or not (abs(lat) <= 90 and abs(lon) <= 180)
+        ):
             return None
         if not is_gga and isinstance(sentence.date, date):
             day = sentence.date

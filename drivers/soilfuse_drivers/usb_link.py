@@ -20,7 +20,9 @@ def find_usb(backend: str, vendor: int) -> list[Any]:
     except (ImportError, AttributeError) as error:
         raise InputError(f'usb_backend "{backend}" is not a pyusb backend. Remove the key to use libusb.') from error
     if loaded is None:
-        raise InstrumentError("libusb is not installed. Install it: on a Raspberry Pi, `sudo apt install libusb-1.0-0`.")
+        raise InstrumentError(
+            "libusb is not installed. Install it: on a Raspberry Pi, `sudo apt install libusb-1.0-0`."
+        )
     try:
         return list(usb.core.find(find_all=True, idVendor=vendor, backend=loaded))
     except OSError as error:

@@ -36,4 +36,7 @@ def _kernel(training: Training, u: Expr, v: Expr) -> Expr:
     b_b = b @ b_rows.T
     b_v = b_b + b @ v_mean[:, None]
     v_b, v_v = b_b + b_rows @ v_mean, b_v + training.values(v) @ v_mean
-    return (a @ a_rows.T) * v_v + v_b * (a @ u_mean[:, None]) + b_v * (a_rows @ u_mean) + b_b * (u_mean @ u_mean)
+    kernel: Expr = (
+        (a @ a_rows.T) * v_v + v_b * (a @ u_mean[:, None]) + b_v * (a_rows @ u_mean) + b_b * (u_mean @ u_mean)
+    )
+    return kernel

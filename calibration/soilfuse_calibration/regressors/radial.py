@@ -8,9 +8,10 @@ from soilfuse_drivers.scans import Array
 
 def squared_distances(features: Expr, rows: Array) -> Expr:
     """From each sample to each of `rows`."""
-    centre = rows.mean(axis=0)
+    centre: Array = rows.mean(axis=0)
     centred, others = features - centre, rows - centre
-    return centred @ (-2 * others.T) + np.vecdot(others, others) + centred.reduce("SumSquare")
+    squares: Array = np.vecdot(others, others)
+    return centred @ (-2 * others.T) + squares + centred.reduce("SumSquare")
 
 
 def gaussian_kernel(distances: Expr, gamma: float) -> Expr:

@@ -6,8 +6,8 @@ from string import Template
 
 import msgspec
 
+from soilfuse_calibration.plotly_script import plotly_script
 from soilfuse_calibration.report import charts, tables
-from soilfuse_calibration.report.plotly_script import plotly_script
 from soilfuse_calibration.validation import Calibration
 
 

@@ -18,7 +18,18 @@ Chart = tuple[str, Figure]
 
 _MOST_POINTS = 2000
 _MOST_GROUPS = 10
-_COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#555555", "#882255", "#999933", "#332288"]
+_COLOURS = [
+    "#0072b2",
+    "#d55e00",
+    "#009e73",
+    "#cc79a7",
+    "#e69f00",
+    "#56b4e9",
+    "#555555",
+    "#882255",
+    "#999933",
+    "#332288",
+]
 
 
 def for_attribute(calibration: Calibration, column: int) -> Iterator[Chart]:
@@ -73,7 +84,9 @@ def _predicted(calibration: Calibration, column: int) -> Figure:
             _trace(measured[own], predicted[own], name=escape(group), showlegend=bool(group), mode="markers",
                    text=names, marker={"symbol": symbols, "opacity": 0.75})
         )  # fmt: skip
-    traces.append(_trace(ends, ends, mode="lines", line={"color": "#999", "width": 1}, showlegend=False, hoverinfo="skip"))
+    traces.append(
+        _trace(ends, ends, mode="lines", line={"color": "#999", "width": 1}, showlegend=False, hoverinfo="skip")
+    )
     return _figure(traces, f"Measured {escape(title(calibration.model.attributes_[column]))}", "Predicted")
 
 
@@ -82,7 +95,15 @@ def _selected(calibration: Calibration, sensor: Sensor, positions: Array) -> Fig
     for columns, axis in calibration.model.layout.parts(sensor):
         mean = calibration.model.typical_row_[columns]
         traces.append(_trace(axis, mean, mode="lines", line={"color": "#999", "width": 1}, showlegend=False))
-        traces.append(_trace(positions, np.interp(positions, axis, mean), mode="markers", marker={"size": 5, "color": _COLOURS[1]}, showlegend=False))
+        traces.append(
+            _trace(
+                positions,
+                np.interp(positions, axis, mean),
+                mode="markers",
+                marker={"size": 5, "color": _COLOURS[1]},
+                showlegend=False,
+            )
+        )
     if sensor == "visnir":
         return _figure(traces, "Wavelength (nm)", "Reflectance")
     figure = _figure(traces, "Energy (keV)", "Counts a second")
@@ -99,7 +120,10 @@ def _influence(calibration: Calibration, column: int) -> Iterator[Chart]:
     coefficients = regressor.formulas_[sensor].terms.get(choice.signal.expr, np.zeros((1, column + 1)))[:, column]
     weight = np.abs(coefficients) * regressor.run([choice.signal.expr], spectra)[0].std(axis=0)
     strongest = choice.signal.axis[weight >= np.quantile(weight, 0.85)]
-    yield f"The ranges that the {SENSOR_NAMES[sensor]} PLS weighs most, over the mean spectrum.", _selected(calibration, sensor, strongest)
+    yield (
+        f"The ranges that the {SENSOR_NAMES[sensor]} PLS weighs most, over the mean spectrum.",
+        _selected(calibration, sensor, strongest),
+    )
 
 
 def _trace(x: Array, y: Array, **style: Any) -> dict[str, Any]:

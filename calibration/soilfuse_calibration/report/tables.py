@@ -42,14 +42,21 @@ def summary_rows(calibration: Calibration) -> list[dict[str, str]]:
             row |= {"n": str(own.samples), "RMSE": _number(own.rmse), "RMSE %": _number(own.rmse_percent, ".1f")}
             if least_squares:
                 row["LS RMSE"] = _number(scores[least_squares][attribute.name].rmse)
-            row |= {"Bias": _number(own.bias, ".2g"), "R²": f"{own.r2:.2f}", "RPD": f"{own.rpd:.2f}", "RPIQ": f"{own.rpiq:.2f}"}
+            row |= {
+                "Bias": _number(own.bias, ".2g"),
+                "R²": f"{own.r2:.2f}",
+                "RPD": f"{own.rpd:.2f}",
+                "RPIQ": f"{own.rpiq:.2f}",
+            }
             if least_squares:
                 row["Improvement %"] = _number(own.relative_improvement, ".0f")
             if own.skill_beyond_group is not None:
                 row["Beyond group"] = f"{own.skill_beyond_group:.2f}"
         if new := calibration.new_group_scores.get(attribute.name):
             row["New-group RMSE"] = _number(new.rmse)
-        rows.append(row | {"Verdict": NO_SKILL if head not in attribute.skilled else own.rpd_class if own else "not validated"})
+        rows.append(
+            row | {"Verdict": NO_SKILL if head not in attribute.skilled else own.rpd_class if own else "not validated"}
+        )
     headings = max(rows, key=len)
     return [{heading: row.get(heading, "") for heading in headings} for row in rows]
 
@@ -74,7 +81,10 @@ def groups(calibration: Calibration) -> str:
     by_row = {f"Group {group}": own for group, own in calibration.group_scores.items()}
     if calibration.new_group_scores:
         by_row["Each group left out: the error to expect on a new field"] = calibration.new_group_scores
-    rows = [[(label, ""), *((_number(own[name].rmse) if name in own else "", "") for name in names)] for label, own in by_row.items()]
+    rows = [
+        [(label, ""), *((_number(own[name].rmse) if name in own else "", "") for name in names)]
+        for label, own in by_row.items()
+    ]
     return "<h2>By group</h2>" + _table(["RMSE", *names], rows) if rows else ""
 
 
@@ -85,7 +95,9 @@ def attribute_details(calibration: Calibration, column: int) -> str:
         kept = "" if choice.variables is None else f", {len(choice.variables)} of {len(choice.signal.axis)} variables"
         lines.append(f"{SENSOR_NAMES[sensor]} PLS: view {choice.name}, {choice.components} components{kept}.")
     for name, weights in fit.fusion_weights.items():
-        lines.append(f"{name} weights: {', '.join(f'{member} {w:.2f}' for member, w in zip(FUSIONS[name][1], weights))}.")
+        lines.append(
+            f"{name} weights: {', '.join(f'{member} {w:.2f}' for member, w in zip(FUSIONS[name][1], weights))}."
+        )
     if fit.residual_correlation is not None:
         lines.append(f"The two sensors' residuals correlate at {fit.residual_correlation:.2f}.")
     return f"<p>{escape(' '.join(lines))}</p>"
@@ -113,5 +125,7 @@ def _number(value: float | None, form: str = ".3g") -> str:
 def _table(headings: Sequence[str], rows: Iterable[Sequence[tuple[str, str]]]) -> str:
     """Each cell is its text and its CSS class."""
     head = "".join(f"<th>{escape(heading)}</th>" for heading in headings)
-    body = "".join("<tr>" + "".join(f'<td class="{kind}">{escape(text)}</td>' for text, kind in row) + "</tr>" for row in rows)
+    body = "".join(
+        "<tr>" + "".join(f'<td class="{kind}">{escape(text)}</td>' for text, kind in row) + "</tr>" for row in rows
+    )
     return f"<div class=scroll><table><tr>{head}</tr>{body}</table></div>"

@@ -15,7 +15,9 @@ from soilfuse_calibration.tables.spectra import LIVE_TIME_COLUMN, is_axis_headin
 from soilfuse_drivers.errors import InputError
 from soilfuse_drivers.scans import Array
 
-_UNIT = r"%(?: ?\w/\w)?|‰|pp[mb]|[a-zµμ]+(?:\(\+\)|\+|_c)? ?/ ?(?:100 ?)?[a-z]+[\d³²]?|[a-zµμ]+[ .·][a-z]+\^?[-−⁻][\d¹²³]"
+_UNIT = (
+    r"%(?: ?\w/\w)?|‰|pp[mb]|[a-zµμ]+(?:\(\+\)|\+|_c)? ?/ ?(?:100 ?)?[a-z]+[\d³²]?|[a-zµμ]+[ .·][a-z]+\^?[-−⁻][\d¹²³]"
+)
 _WITH_UNIT = re.compile(rf"(.+?)(?: ?[(\[] ?({_UNIT}|-) ?[)\]]|,? ({_UNIT})|_?(%))", re.IGNORECASE)
 _NOT_AN_ATTRIBUTE = re.compile(
     r"(gps[ _]?|utm[ _]?)?(lat|latitude|lon|long|lng|longitude|easting|northing|x|alt|altitude|elevation)([ _(].*)?"
@@ -65,7 +67,9 @@ def read_lab(
     else:
         names = _default_targets({name: column for name, column in columns.items() if name != group}, notes)
     if not names:
-        raise InputError(f"{source} has no column of lab values. Check its headings, or name the columns with --targets.")
+        raise InputError(
+            f"{source} has no column of lab values. Check its headings, or name the columns with --targets."
+        )
     rows = {sample: row for row, sample in enumerate(ids)}
     values = np.column_stack([_values(name, columns[name], rows, notes) for name in names])
     groups = _groups(group, columns[group], rows) if group else None
@@ -83,7 +87,9 @@ def _read_batch(sheet: Sheet, id_column: str | None, columns: dict[str, _Column]
     filled = [sum(map(bool, clean(cells))) for _, cells in sheet.head]
     wide = [i for i, count in enumerate(filled) if count >= max(2, 0.75 * max(filled))]
     if not wide or sum(map(numbers.is_number, sheet.head[wide[0]][1][:2])) == 2:
-        raise InputError(f"{sheet.name} has no row of headings. Put the id's and the attributes' names above the values.")
+        raise InputError(
+            f"{sheet.name} has no row of headings. Put the id's and the attributes' names above the values."
+        )
     header = next((i for i in wide if not any(map(numbers.is_number, sheet.head[i][1][:2]))), wide[0])
     headings = clean(sheet.head[header][1])
     while not headings[-1]:
@@ -91,7 +97,11 @@ def _read_batch(sheet: Sheet, id_column: str | None, columns: dict[str, _Column]
     identity = sheet.id_column(header, id_column)
     rows = [(number, clean(cells) + [""] * (len(headings) - len(cells))) for number, cells in sheet.after(header)]
     named = [split_unit(heading) for heading in headings]
-    if rows and not any(map(numbers.is_number, rows[0][1])) and any(units := [split_unit(f"x ({cell.strip('()[]')})")[1] for cell in rows[0][1]]):
+    if (
+        rows
+        and not any(map(numbers.is_number, rows[0][1]))
+        and any(units := [split_unit(f"x ({cell.strip('()[]')})")[1] for cell in rows[0][1]])
+    ):
         named = [(name, unit or below) for (name, unit), below in zip(named, units)]
         del rows[0]
     rows = [(number, cells) for number, cells in rows if any(cells[:identity] + cells[identity + 1 :])]
@@ -109,7 +119,9 @@ def _read_batch(sheet: Sheet, id_column: str | None, columns: dict[str, _Column]
         seen.add(name)
         column = columns.setdefault(name, _Column())
         if unit and column.unit and _unit_key(unit) != _unit_key(column.unit):
-            raise InputError(f"{name} is in {unit} in {sheet.name}, but in {column.unit} in {column.unit_source}. Convert one of them.")
+            raise InputError(
+                f"{name} is in {unit} in {sheet.name}, but in {column.unit} in {column.unit_source}. Convert one of them."
+            )
         if unit and not column.unit:
             column.unit, column.unit_source = unit, sheet.name
         column.cells += [(cells[identity], cells[i], f"{sheet.name}, row {number}", decimal) for number, cells in rows]
@@ -127,17 +139,22 @@ def _find(wanted: str, columns: dict[str, _Column], source: str, option: str) ->
     name = split_unit(wanted.strip())[0]
     matches = [name] if name in columns else [other for other in columns if other.casefold() == name.casefold()]
     if len(matches) != 1:
-        raise InputError(f'{source} has no column "{wanted}", which {option} names. Its columns are {listed(columns, 30)}.')
+        raise InputError(
+            f'{source} has no column "{wanted}", which {option} names. Its columns are {listed(columns, 30)}.'
+        )
     return matches[0]
 
 
 def _default_targets(columns: dict[str, _Column], notes: list[str]) -> list[str]:
-    targets, others = [], []
+    targets, others = list[str](), list[str]()
     for name, column in columns.items():
         texts = [text for _, text, _, _ in column.cells if text.casefold() not in numbers.MISSING]
         numeric = sum(numbers.is_number(text.strip("<>≤≥% ")) for text in texts) * 2 > len(texts)
         # Y alone may be yttrium.
-        coordinate = re.fullmatch(r"(gps|utm)?[ _]?y([ _].*)?", name, re.IGNORECASE) and name.replace("y", "x").replace("Y", "X") in columns
+        coordinate = (
+            re.fullmatch(r"(gps|utm)?[ _]?y([ _].*)?", name, re.IGNORECASE)
+            and name.replace("y", "x").replace("Y", "X") in columns
+        )
         (targets if numeric and not coordinate and not _NOT_AN_ATTRIBUTE.fullmatch(name) else others).append(name)
     if others:
         notes.append(f"Not taken as attributes: {listed(others)}. Name one with --targets to use it.")
@@ -153,7 +170,9 @@ def _values(name: str, column: _Column, rows: dict[str, int], notes: list[str]) 
         try:
             value = numbers.parse(text.lstrip("<>≤≥=").removesuffix("%" if column.unit in ("", "%") else ""), decimal)
         except ValueError as error:
-            raise InputError(f'{place}: {name} is "{text}", which {error}. Correct it, or leave the cell empty.') from None
+            raise InputError(
+                f'{place}: {name} is "{text}", which {error}. Correct it, or leave the cell empty.'
+            ) from None
         if value in numbers.PLACEHOLDERS or text[0] in ">≥":
             remarks.setdefault(f"{text} is taken as missing", []).append(sample)
             continue
@@ -166,7 +185,9 @@ def _values(name: str, column: _Column, rows: dict[str, int], notes: list[str]) 
         values[rows[sample]] = sum(repeats) / len(repeats)
     if copies := [sample for sample, repeats in found.items() if len(repeats) > len(set(repeats)) == 1]:
         notes.append(f"Duplicate lab rows count once: {listed(copies)}.")
-    if repeats_differ := [f"{sample} ({' and '.join(f'{v:g}' for v in each)})" for sample, each in found.items() if len(set(each)) > 1]:
+    if repeats_differ := [
+        f"{sample} ({' and '.join(f'{v:g}' for v in each)})" for sample, each in found.items() if len(set(each)) > 1
+    ]:
         remarks["duplicate rows differ, and their mean is used"] = repeats_differ
     for nines in (999.0, 9999.0, 99999.0):
         if (is_nines := values == nines).any() and nines > 10 * np.nanmax(values[~is_nines], initial=0):
@@ -180,7 +201,9 @@ def _groups(name: str, column: _Column, rows: dict[str, int]) -> list[str]:
     groups: dict[str, str] = {}
     for sample, text, place, _ in column.cells:
         if text and groups.setdefault(sample, text) != text:
-            raise InputError(f'{place}: sample {sample} is in {name} "{text}", but elsewhere in "{groups[sample]}". Correct one.')
+            raise InputError(
+                f'{place}: sample {sample} is in {name} "{text}", but elsewhere in "{groups[sample]}". Correct one.'
+            )
     if without := [sample for sample in rows if sample not in groups]:
         raise InputError(f"The lab table gives no {name} for {listed(without)}. Fill it in, or leave out --group.")
     return [groups[sample] for sample in rows]

@@ -8,7 +8,9 @@ import numpy as np
 
 from soilfuse_drivers.scans import Array
 
-MISSING = frozenset({"", "na", "n/a", "n.a.", "nan", "nd", "n.d.", "null", "none", "#n/a", "-", "--", "–", "—", ".", "?"})
+MISSING = frozenset(
+    {"", "na", "n/a", "n.a.", "nan", "nd", "n.d.", "null", "none", "#n/a", "-", "--", "–", "—", ".", "?"}
+)
 PLACEHOLDERS = frozenset({-99.0, -99.9, -999.0, -999.9, -9999.0, -99999.0})
 
 _PLAIN_ROW = msgspec.json.Decoder(list[float])
@@ -29,7 +31,7 @@ def decimal_mark(cells: Iterable[str], delimiter: str) -> str | None:
     """The mark that a table's numbers use, or None if a cell such as 1,234 could be read either way."""
     if not delimiter:
         return "."
-    certain, doubtful = set(), set()
+    certain, doubtful = set[str](), set[str]()
     for text in (_tidy(cell) for cell in cells if is_number(cell)):
         if match := _EITHER.fullmatch(text):
             doubtful.add(match[1])

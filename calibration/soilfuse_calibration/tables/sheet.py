@@ -91,7 +91,9 @@ def _delimited(path: Path, lines: list[str]) -> tuple[str, str, Iterator[Row]]:
     # A comma comes late, since it may be a decimal mark.
     delimiter = next((d for d in "\t;|," if median_high(line.count(d) for line in first)), " ")
     lines.reverse()  # popped as they are read, so a large table is not held twice
-    reader = csv.reader((lines.pop() for _ in range(len(lines))), delimiter=delimiter, skipinitialspace=True, strict=True)
+    reader = csv.reader(
+        (lines.pop() for _ in range(len(lines))), delimiter=delimiter, skipinitialspace=True, strict=True
+    )
 
     def rows() -> Iterator[Row]:
         number = 0

@@ -43,12 +43,16 @@ def read_spectra_table(path: Path, sensor: Sensor, id_column: str | None = None)
     axis = _in_standard_unit(axis, unit, sensor, f"{sheet.name}, row {sheet.head[header][0]}")
     identity = sheet.id_column(header, id_column)
     if identity in columns:
-        raise InputError(f"{sheet.name} has no column of sample ids. Add one as the first column, or name it with --id.")
+        raise InputError(
+            f"{sheet.name} has no column of sample ids. Add one as the first column, or name it with --id."
+        )
     timed = [i for i, heading in enumerate(headings) if heading.casefold() == LIVE_TIME_COLUMN][:1]
     ids, row_numbers, values, notes = _read_rows(sheet, header, identity, [*columns, *timed])
     live_time_s = values[:, -1].copy() if timed else np.full(len(ids), np.nan)
     if (live_time_s <= 0).any():
-        raise InputError(f"{sheet.name}, row {row_numbers[int(np.argmax(live_time_s <= 0))]}: {LIVE_TIME_COLUMN} must be above zero.")
+        raise InputError(
+            f"{sheet.name}, row {row_numbers[int(np.argmax(live_time_s <= 0))]}: {LIVE_TIME_COLUMN} must be above zero."
+        )
     values = values[:, : len(columns)]
     empty = np.isnan(values)
     filled = ~empty.all(axis=0)
@@ -88,19 +92,29 @@ def _in_standard_unit(axis: Array, unit: str, sensor: Sensor, place: str) -> Arr
     if sensor == "visnir":
         axis = axis * 1000 if unit in ("µm", "μm", "um") else axis
         if axis.min() < 150 or axis.max() > 3000 or unit in ("ev", "kev"):
-            raise InputError(f"{span}, which are not vis-NIR wavelengths in nm. Check that this is the vis-NIR table, with its heading row.")
+            raise InputError(
+                f"{span}, which are not vis-NIR wavelengths in nm. Check that this is the vis-NIR table, with its heading row."
+            )
     else:
         if unit not in ("ev", "kev") and axis.max() > 150 and np.median(np.abs(np.diff(axis))) < 2.5:
-            raise InputError(f"{span}, which look like channel numbers or wavelengths. Give each channel's energy in keV or eV.")
+            raise InputError(
+                f"{span}, which look like channel numbers or wavelengths. Give each channel's energy in keV or eV."
+            )
         axis = axis / 1000 if unit == "ev" or (unit != "kev" and axis.max() > 150) else axis
         if not 4 <= axis.max() <= 150 or axis.min() < -2 or unit == "nm":
-            raise InputError(f"{span}, which are not XRF energies in keV or eV. Check that this is the XRF table, with its heading row.")
+            raise InputError(
+                f"{span}, which are not XRF energies in keV or eV. Check that this is the XRF table, with its heading row."
+            )
     if repeated := [value for value, count in Counter(axis.tolist()).items() if count > 1]:
-        raise InputError(f"{place}: the heading {repeated[0]:g} stands twice. Give the headings more decimals, or delete one column.")
+        raise InputError(
+            f"{place}: the heading {repeated[0]:g} stands twice. Give the headings more decimals, or delete one column."
+        )
     return axis
 
 
-def _read_rows(sheet: Sheet, header: int, identity: int, columns: list[int]) -> tuple[list[str], list[int], Array, list[str]]:
+def _read_rows(
+    sheet: Sheet, header: int, identity: int, columns: list[int]
+) -> tuple[list[str], list[int], Array, list[str]]:
     headings = clean(sheet.head[header][1])
     sample = [cell for _, cells in sheet.head[header + 1 : header + 4] for cell in cells[columns[0] :]]
     decimal = numbers.decimal_mark(sample, sheet.delimiter)
@@ -115,7 +129,9 @@ def _read_rows(sheet: Sheet, header: int, identity: int, columns: list[int]) -> 
             if not any(map(numbers.is_number, texts)):
                 skipped.append(number)
                 continue
-            values = np.array([_parse(text, decimal, f"{sheet.name}, row {number}", headings[i]) for text, i in zip(texts, columns)])
+            values = np.array(
+                [_parse(text, decimal, f"{sheet.name}, row {number}", headings[i]) for text, i in zip(texts, columns)]
+            )
         if not (name := clean([cells[identity]])[0]):
             raise InputError(f"{sheet.name}, row {number} has a spectrum but no id. Give it one, or delete the row.")
         if values.min() in numbers.PLACEHOLDERS:
@@ -125,7 +141,9 @@ def _read_rows(sheet: Sheet, header: int, identity: int, columns: list[int]) -> 
         rows.append(values)
     if not rows:
         raise InputError(f"{sheet.name} has headings but no spectrum below them.")
-    notes = [f"{sheet.name}: rows with no spectrum are left out: {', '.join(map(str, skipped[:10]))}."] if skipped else []
+    notes = (
+        [f"{sheet.name}: rows with no spectrum are left out: {', '.join(map(str, skipped[:10]))}."] if skipped else []
+    )
     return ids, row_numbers, np.array(rows), notes
 
 
@@ -135,4 +153,6 @@ def _parse(text: str, decimal: str | None, place: str, heading: str) -> float:
     try:
         return numbers.parse(text, decimal)
     except ValueError as error:
-        raise InputError(f'{place}: the value under {heading} is "{text}", which {error}. Correct it, or delete the row.') from None
+        raise InputError(
+            f'{place}: the value under {heading} is "{text}", which {error}. Correct it, or delete the row.'
+        ) from None

@@ -58,7 +58,9 @@ class _Detector(_Device):
             case 0x0101:
                 return 0x8001, self._status()
             case 0x0203:
-                return 0x8108, self.counter.counts.astype("<u4").view(np.uint8).reshape(-1, 4)[:, :3].tobytes() + self._status()
+                return 0x8108, self.counter.counts.astype("<u4").view(np.uint8).reshape(-1, 4)[
+                    :, :3
+                ].tobytes() + self._status()
             case 0x2004 if preset := re.search(rb"PRET=([\d.]+);", data):
                 self._preset_s = float(preset[1])
             case 0xF001:
@@ -119,7 +121,9 @@ class _MiniX2(_Device):
 
     def _status(self) -> bytes:
         beam, block = self.tube.beam or Beam(0, 0, 0), bytearray(64)
-        struct.pack_into("<I2xHH", block, 0, 30001, round(beam.voltage_kv / 15 * 1000), round(beam.current_ua / 50 * 1000))
+        struct.pack_into(
+            "<I2xHH", block, 0, 30001, round(beam.voltage_kv / 15 * 1000), round(beam.current_ua / 50 * 1000)
+        )
         block[16] = 0x20 | 0x80 * bool(self.tube.beam) | self.tube.interlock_open
         block[19] = 0x80 * (self._warm_until is not None)
         struct.pack_into(">HH", block, 26, 15 * 256, 50 * 256)
@@ -133,7 +137,10 @@ class AmptekEmulator:
 
     def __init__(self, bench: Bench) -> None:
         self.bench, self.faults, self.tube_faults, self.tube = bench, Faults(), Faults(), Tube()
-        self.detector, self.controller = _Detector(bench, self.tube, self.faults), _MiniX2(bench, self.tube, self.tube_faults)
+        self.detector, self.controller = (
+            _Detector(bench, self.tube, self.faults),
+            _MiniX2(bench, self.tube, self.tube_faults),
+        )
         self._bus = UsbBus([self.detector, self.controller] if self.detector_on_usb else [self.controller])
 
     @property

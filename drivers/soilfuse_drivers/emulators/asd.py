@@ -41,7 +41,9 @@ class AsdEmulator:
         self._server.close()
 
     def _serve(self, connection: socket.socket) -> None:
-        connection.sendall(self.faults.reply(f"Welcome to the emulated FieldSpec, which is at {HOST} {self._server.port}".encode()))
+        connection.sendall(
+            self.faults.reply(f"Welcome to the emulated FieldSpec, which is at {HOST} {self._server.port}".encode())
+        )
         while command := connection.recv(256).decode():
             self.commands = [*self.commands[-200:], command]
             trigger, self.trigger_pressed = b"Trigger" * self.trigger_pressed, False
@@ -83,7 +85,11 @@ class AsdEmulator:
         if self.bench.visnir_noise:
             counts += self.bench.rng("asd").standard_normal(len(counts)) * np.sqrt(100 + np.abs(counts) / 20)
         header = bytearray(_OK.ljust(256, b"\0"))
-        struct.pack_into(">i12xiii", header, 64, self._index, bool(counts[_VNIR].max() >= _FULL_SCALE), self._shutter_closed, drift)
+        struct.pack_into(
+            ">i12xiii", header, 64, self._index, bool(counts[_VNIR].max() >= _FULL_SCALE), self._shutter_closed, drift
+        )
         for block, part in ((128, _SWIR1), (192, _SWIR2)):
-            struct.pack_into(">i12xi12xi", header, block, self.cooler_alarm, bool(counts[part].max() >= _FULL_SCALE), self._gain)
-        return bytes(header) + np.minimum(counts, _FULL_SCALE).astype(">f4").tobytes()
+            struct.pack_into(
+                ">i12xi12xi", header, block, self.cooler_alarm, bool(counts[part].max() >= _FULL_SCALE), self._gain
+            )
+        return bytes(header) + bytes(np.minimum(counts, _FULL_SCALE).astype(">f4"))

@@ -41,7 +41,9 @@ def library_specimen(wavelengths_nm: Array, reflectance: Array, beams: Sequence[
         return np.asarray(np.divide(area(high) - area(low), high - low, out=beyond, where=high - low > 1e-6))
 
     def channels(beam: Beam, centres: Array) -> Array:
-        own, energies, rates = min(beams, key=lambda each: (abs(each[0].voltage_kv - beam.voltage_kv), each[0].filter != beam.filter))
+        own, energies, rates = min(
+            beams, key=lambda each: (abs(each[0].voltage_kv - beam.voltage_kv), each[0].filter != beam.filter)
+        )
         lower, upper = band_edges(energies)
         total = PchipInterpolator(np.append(lower, upper[-1]), np.append(0, np.cumsum(np.maximum(rates, 0))))
         low, high = (np.clip(side, lower[0], upper[-1]) for side in band_edges(centres))
@@ -80,7 +82,9 @@ class Bench:
         specimen = self.ground(middle) if self.ground and self.under_probe is NOTHING else self.under_probe
         # A cooling filament dims most in the blue.
         drift = np.exp(self.lamp_drift_an_hour * middle / 3600 * 1000 / wavelengths_nm)
-        return np.asarray(_seen(specimen, wavelengths_nm.tobytes()) * drift * self.lamp_brightness * (not self.probe_covered))
+        return np.asarray(
+            _seen(specimen, wavelengths_nm.tobytes()) * drift * self.lamp_brightness * (not self.probe_covered)
+        )
 
 
 @lru_cache(maxsize=16)

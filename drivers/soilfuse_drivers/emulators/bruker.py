@@ -11,7 +11,13 @@ from soilfuse_drivers.emulators.xray_source import Counter, Tube
 from soilfuse_drivers.scans import Beam
 from soilfuse_drivers.xrf.bruker import BrukerSettings
 
-_LIMITS = {"MinHighVoltage": 4, "MaxHighVoltage": 50, "MinAnodeCurrentInuA": 1, "MaxAnodeCurrentInuA": 200, "MaxOutputPowerInmW": 4000}
+_LIMITS = {
+    "MinHighVoltage": 4,
+    "MaxHighVoltage": 50,
+    "MinAnodeCurrentInuA": 1,
+    "MaxAnodeCurrentInuA": 200,
+    "MaxOutputPowerInmW": 4000,
+}
 
 
 class BrukerEmulator:
@@ -57,13 +63,20 @@ class BrukerEmulator:
             self._xml(f'<Response parameter="{name}" status="success">{text}</Response>')
         elif request.text == "Stop":
             self._stop.set()
-        elif (start := request.find("StartParameters")) is not None and self._logged_in and self.armed and not self.tube.beam:
+        elif (
+            (start := request.find("StartParameters")) is not None
+            and self._logged_in
+            and self.armed
+            and not self.tube.beam
+        ):
             numbers = (float(start.findtext(tag, "")) for tag in ("HighVoltage", "AnodeCurrent", "AssayDuration"))
             beam = Beam(next(numbers), next(numbers), next(numbers), start.findtext("Filter", ""))
             self._stop = threading.Event()
             if not self.tube.interlock_open:
                 self.tube.fire(beam)
-            threading.Thread(target=self._assay, args=(beam, Counter(self.bench, self.tube), self._stop), daemon=True).start()
+            threading.Thread(
+                target=self._assay, args=(beam, Counter(self.bench, self.tube), self._stop), daemon=True
+            ).start()
 
     def _definition(self) -> str:
         limits = "".join(f"<{name}>{value}</{name}>" for name, value in _LIMITS.items())
@@ -80,7 +93,9 @@ class BrukerEmulator:
             self.bench.clock.sleep(1.0)
             if self.tube.interlock_open:
                 self.tube.beam = None
-                self._xml('<ErrorReport TxMsgID="7" UserAckable="Yes">Nose Door Open. Close it to Continue.</ErrorReport>')
+                self._xml(
+                    '<ErrorReport TxMsgID="7" UserAckable="Yes">Nose Door Open. Close it to Continue.</ErrorReport>'
+                )
             if stop.is_set() or self.tube.beam is None:
                 break
             counter.count(1.0)

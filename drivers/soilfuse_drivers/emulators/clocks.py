@@ -1,4 +1,4 @@
-"""Clocks that run faster than the wall's. The time of day stays real, so no result is dated in the future."""
+"""Clocks that run faster than the wall's. The time of day stays real."""
 
 import threading
 import time

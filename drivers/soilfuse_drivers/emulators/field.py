@@ -8,6 +8,8 @@ import numpy as np
 from soilfuse_drivers.emulators.synthetic import TRAITS, SyntheticSoil
 from soilfuse_drivers.geography import LocalPlane
 
+_CORNER = LocalPlane(50.98, 3.80)
+
 
 class SyntheticField:
     """Each trait varies smoothly, over about a hundred metres."""
@@ -26,7 +28,7 @@ class SyntheticField:
 class Vehicle:
     """The probe's path: northward and southward passes, joined by half circles. It starts over after the last."""
 
-    plane: LocalPlane = LocalPlane(50.98, 3.80)
+    plane: LocalPlane = _CORNER
     speed_m_s: float = 10 / 3.6
     pass_m: float = 200.0
     spacing_m: float = 12.0
@@ -47,4 +49,6 @@ class Vehicle:
         """Latitude, longitude and course."""
         east, north, course = self.pose(seconds)
         heading = course * pi / 180
-        return *self.plane.degrees(east + self.antenna_ahead_m * sin(heading), north + self.antenna_ahead_m * cos(heading)), course
+        return *self.plane.degrees(
+            east + self.antenna_ahead_m * sin(heading), north + self.antenna_ahead_m * cos(heading)
+        ), course

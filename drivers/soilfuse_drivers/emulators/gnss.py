@@ -3,6 +3,7 @@
 import socket
 from datetime import datetime, timedelta
 from functools import reduce
+from math import inf
 from operator import xor
 
 from soilfuse_drivers.clock import Clock
@@ -13,7 +14,9 @@ from soilfuse_drivers.gnss import GnssSettings
 _LATENCY_S = 0.05
 
 
-def sentences(when: datetime, lat_deg: float, lon_deg: float, speed_m_s: float, course_deg: float, has_fix: bool = True) -> bytes:
+def sentences(
+    when: datetime, lat_deg: float, lon_deg: float, speed_m_s: float, course_deg: float, has_fix: bool = True
+) -> bytes:
     def angle(value: float, digits: int, signs: str) -> str:
         degrees, minutes = divmod(round(abs(value) * 60, 7), 60)
         return f"{degrees:0{digits}.0f}{minutes:010.7f},{signs[value < 0]}"
@@ -30,24 +33,43 @@ class GnssEmulator:
     def __init__(self, clock: Clock, vehicle: Vehicle) -> None:
         self.vehicle, self.faults, self.has_fix = vehicle, Faults(), True
         self._clock = clock
+        self._stops = [(-1.0, -1.0)]  # when the vehicle stood still
         self._epoch = clock.now().replace(microsecond=0) - timedelta(seconds=int(clock.monotonic()))
         self._server = LoopbackServer(self._serve)
 
     @property
     def settings(self) -> GnssSettings:
-        return GnssSettings(gpsd_host=HOST, gpsd_port=self._server.port, latency_s=_LATENCY_S, antenna_ahead_m=self.vehicle.antenna_ahead_m)
+        return GnssSettings(
+            gpsd_host=HOST,
+            gpsd_port=self._server.port,
+            latency_s=_LATENCY_S,
+            antenna_ahead_m=self.vehicle.antenna_ahead_m,
+        )
+
+    def halt(self, standing: bool) -> None:
+        start, end = self._stops[-1]
+        if standing != (end == inf):
+            now = self._clock.monotonic()
+            self._stops = [*self._stops, (now, inf)] if standing else [*self._stops[:-1], (start, now)]
+
+    def driven_s(self, moment_s: float) -> float:
+        """How long the vehicle has been moving by this moment."""
+        return moment_s - sum(max(min(end, moment_s) - start, 0) for start, end in self._stops)
 
     def close(self) -> None:
         self._server.close()
 
     def _serve(self, connection: socket.socket) -> None:
-        connection.sendall(self.faults.reply(b'{"class":"VERSION","release":"emulator","proto_major":3,"proto_minor":14}\r\n'))
+        connection.sendall(
+            self.faults.reply(b'{"class":"VERSION","release":"emulator","proto_major":3,"proto_minor":14}\r\n')
+        )
         if b'"nmea":true' not in connection.recv(256):
             return
         second = int(self._clock.monotonic())
         while True:
             second += 1
             self._clock.sleep(max(second + _LATENCY_S - self._clock.monotonic(), 0))
-            lat, lon, course = self.vehicle.antenna(second)
+            lat, lon, course = self.vehicle.antenna(self.driven_s(second))
+            speed = self.vehicle.speed_m_s * (self._stops[-1][1] != inf)
             when = self._epoch + timedelta(seconds=second)
-            connection.sendall(self.faults.reply(sentences(when, lat, lon, self.vehicle.speed_m_s, course, self.has_fix), True))
+            connection.sendall(self.faults.reply(sentences(when, lat, lon, speed, course, self.has_fix), True))

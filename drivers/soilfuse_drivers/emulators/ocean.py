@@ -40,7 +40,11 @@ class _Spectrometer(UsbDevice):
             case 0x03:
                 self._lamp_on = bool(data[1])
             case 0x05:
-                value = bytes(4) + _SATURATION.to_bytes(4, "little") if data[1] == 17 else self._slots.get(data[1], "").encode()
+                value = (
+                    bytes(4) + _SATURATION.to_bytes(4, "little")
+                    if data[1] == 17
+                    else self._slots.get(data[1], "").encode()
+                )
                 self.queues[0x81] += self.faults.reply((data + value).ljust(17, b"\0"))
             case 0xFE:
                 self.queues[0x81] += self.faults.reply(bytes(14) + b"\x80\x00")
@@ -53,7 +57,9 @@ class _Spectrometer(UsbDevice):
     def _frame(self) -> bytes:
         # The first frame after a change still has the old exposure.
         exposure_s, self._under_way_s = self._under_way_s, self._exposure_s
-        true = self.bench.light(self._wavelengths, exposure_s) * self._lamp_on * self._white_counts_a_second * exposure_s
+        true = (
+            self.bench.light(self._wavelengths, exposure_s) * self._lamp_on * self._white_counts_a_second * exposure_s
+        )
         true = measured = np.clip(true, 0, 80000)
         for _ in range(4):
             measured = true * polynomial.polyval(measured, _LINEARITY)
@@ -63,7 +69,7 @@ class _Spectrometer(UsbDevice):
             counts += rng.standard_normal(len(counts)) * np.sqrt(_READ_NOISE_COUNTS**2 + true / _ELECTRONS_A_COUNT)
         # Rounded at random, as any real converter's last bit is, so that replicates average the rounding out.
         words = np.clip(counts * (_SATURATION / 65535) + rng.random(len(counts)), 0, _SATURATION).astype("<u2")
-        return (words ^ 0x8000).astype("<u2").tobytes() if self.is_nir else words.tobytes().ljust(7680, b"\0")
+        return bytes((words ^ 0x8000).astype("<u2")) if self.is_nir else bytes(words).ljust(7680, b"\0")
 
 
 class OceanEmulator:
@@ -74,7 +80,9 @@ class OceanEmulator:
         low, high = bench.range_nm
         self.units = [_Spectrometer(bench, self.faults, False, low - 15, min(high + 10, 1050))] if low < 900 else []
         if high > 1040:
-            self.units.append(_Spectrometer(bench, self.faults, True, max(low - 10, 970 if self.units else 0), high + 10))
+            self.units.append(
+                _Spectrometer(bench, self.faults, True, max(low - 10, 970 if self.units else 0), high + 10)
+            )
         self._bus = UsbBus(self.units)
 
     @property

@@ -13,7 +13,14 @@ from soilfuse_drivers.scans import Beam
 from soilfuse_drivers.xrf.sciaps import SciApsSettings
 
 _SUCCESS = {"status": "CODE_SUCCESS", "abortedByUser": "false", "errorCode": 0}
-_FACTORY_BEAM = {"voltage": 40, "current": 20, "filterPosition": 2, "beamTimeMs": 30000, "enabled": True, "maxCountRate": 0}
+_FACTORY_BEAM = {
+    "voltage": 40,
+    "current": 20,
+    "filterPosition": 2,
+    "beamTimeMs": 30000,
+    "enabled": True,
+    "maxCountRate": 0,
+}
 
 
 class SciApsEmulator:
@@ -26,7 +33,9 @@ class SciApsEmulator:
 
     @property
     def settings(self) -> SciApsSettings:
-        return SciApsSettings(host=HOST, port=self._server.port, filters={text: i for i, text in enumerate(self.bench.filters)})
+        return SciApsSettings(
+            host=HOST, port=self._server.port, filters={text: i for i, text in enumerate(self.bench.filters)}
+        )
 
     def close(self) -> None:
         self._abort.set()
@@ -78,7 +87,11 @@ class SciApsEmulator:
                 while counter.real_s < beam.duration_s:
                     self.bench.clock.sleep(1.0)
                     if self.tube.interlock_open or self._abort.is_set():
-                        return {"status": 106 if self.tube.interlock_open else 1, "abortedByUser": self._abort.is_set(), "errorCode": 0}
+                        return {
+                            "status": 106 if self.tube.interlock_open else 1,
+                            "abortedByUser": self._abort.is_set(),
+                            "errorCode": 0,
+                        }
                     self.faults.tick()
                     counter.count(1.0)
             finally:

@@ -25,7 +25,9 @@ class SyntheticSoil:
         """The true values, in the order of UNITS."""
         clay, organic, lime, _, _, magnesium, _ = self.traits
         ph = 4.8 + 2.6 * lime**0.7 - 0.4 * organic
-        return np.array([80 + 400 * clay, 0.6 + 2.6 * organic, ph, 60 + 550 * lime + 120 * clay, 6 + 22 * magnesium + 18 * clay])
+        return np.array(
+            [80 + 400 * clay, 0.6 + 2.6 * organic, ph, 60 + 550 * lime + 120 * clay, 6 + 22 * magnesium + 18 * clay]
+        )
 
     def lab_values(self, rng: np.random.Generator) -> Array:
         return np.asarray(self.attributes() + rng.normal(0, _LAB_ERRORS))
@@ -74,13 +76,18 @@ def tube_scatter(beam: Beam, kev: Array) -> Array:
     density = 5 * np.maximum(beam.voltage_kv / energies - 1, 0) * np.exp(-((3.2 / energies) ** 2))
     density += 14 * _excitation(beam.voltage_kv, 3.0) * _peak(kev, ANODE_L_ALPHA_KEV["Rh"])
     k_line = _excitation(beam.voltage_kv, _RHODIUM_K_EDGE_KEV)
-    density += k_line * (25 * _peak(kev, K_ALPHA_KEV["Rh"]) + 110 * _peak(kev, compton_kev(K_ALPHA_KEV["Rh"], 135), 3.2))
+    density += k_line * (
+        25 * _peak(kev, K_ALPHA_KEV["Rh"]) + 110 * _peak(kev, compton_kev(K_ALPHA_KEV["Rh"], 135), 3.2)
+    )
     return np.asarray(density)
 
 
 def blank() -> Specimen:
     """A cellulose pellet, which only scatters."""
-    return Specimen(lambda nm: np.full(len(nm), 0.8), lambda beam, kev: 2 * tube_scatter(beam, kev) * beam.current_ua * np.gradient(kev))
+    return Specimen(
+        lambda nm: np.full(len(nm), 0.8),
+        lambda beam, kev: 2 * tube_scatter(beam, kev) * beam.current_ua * np.gradient(kev),
+    )
 
 
 def random_soils(count: int, seed: int) -> list[SyntheticSoil]:

@@ -48,7 +48,11 @@ class UsbBus:
             operation, number, endpoint, size = _REQUEST.unpack(receive(connection, _REQUEST.size))
             data = receive(connection, size) if operation == _WRITE else b""
             try:
-                reply = self._list() if operation == _LIST else self._transfer(self._devices[number], operation, endpoint, size, data)
+                reply = (
+                    self._list()
+                    if operation == _LIST
+                    else self._transfer(self._devices[number], operation, endpoint, size, data)
+                )
                 connection.sendall(struct.pack("<i", len(reply)) + reply)
             except UnpluggedError:
                 connection.sendall(struct.pack("<i", -1))
@@ -83,7 +87,14 @@ class _Backend(usb.backend.IBackend):  # type: ignore[misc]
         return list(struct.iter_unpack("<BHH", self._request(_LIST, 0, 0, 0)))
 
     def get_device_descriptor(self, device: tuple[int, ...]) -> Any:
-        return _Descriptor(idVendor=device[1], idProduct=device[2], bNumConfigurations=1, bus=1, address=device[0] + 1, port_numbers=None)
+        return _Descriptor(
+            idVendor=device[1],
+            idProduct=device[2],
+            bNumConfigurations=1,
+            bus=1,
+            address=device[0] + 1,
+            port_numbers=None,
+        )
 
     def get_configuration_descriptor(self, device: Any, config: int) -> Any:
         return _Descriptor(bNumInterfaces=1, bConfigurationValue=1)

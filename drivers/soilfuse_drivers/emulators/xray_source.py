@@ -57,5 +57,8 @@ class Counter:
             return np.zeros(CHANNELS)
         if self._rates is None or self._rates[0] != (beam, specimen):
             energies = (self.offset_kev + self.gain_kev * np.arange(CHANNELS)) / (1 + self.tube.gain_error)
-            self._rates = (beam, specimen), specimen.rates(replace(beam, voltage_kv=self.tube.true_kv or beam.voltage_kv), energies)
+            self._rates = (
+                (beam, specimen),
+                specimen.rates(replace(beam, voltage_kv=self.tube.true_kv or beam.voltage_kv), energies),
+            )
         return self._rates[1]

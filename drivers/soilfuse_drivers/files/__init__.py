@@ -57,4 +57,6 @@ def parse_file(data: bytes, path: Path, options: FileOptions) -> list[Recorded]:
     except (struct.error, ValueError, IndexError, OverflowError) as error:
         raise InputError(f"{path} ({kind}) is damaged or cut short: {error}. Export it again.") from error
     formats = ", ".join([*_BINARY, *_TEXT])
-    raise UnknownFormatError(f"{path} is not a format that soilfuse knows ({formats}). For column text, describe its layout in station.toml.")
+    raise UnknownFormatError(
+        f"{path} is not a format that soilfuse knows ({formats}). For column text, describe its layout in station.toml."
+    )

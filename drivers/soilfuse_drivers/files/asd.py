@@ -28,4 +28,8 @@ def read(data: bytes) -> list[Recorded]:
         values = np.where(white > 0, sample / white, np.nan)
         wavelengths = first_nm + step_nm * np.arange(channels)
     alarms = ("saturated",) * bool(data[422] & _SATURATED) + ("cooler",) * bool(data[422] & _COOLERS)
-    return [Recorded(reflectance_scan(wavelengths, values, f"ASD FieldSpec {struct.unpack_from('<H', data, 400)[0]}", alarms))]
+    return [
+        Recorded(
+            reflectance_scan(wavelengths, values, f"ASD FieldSpec {struct.unpack_from('<H', data, 400)[0]}", alarms)
+        )
+    ]

@@ -2,7 +2,15 @@
 
 import re
 
-from soilfuse_drivers.files.recorded import ColumnLayout, FormatError, Recorded, as_reflectance, reflectance_scan, table, xrf_on_axis
+from soilfuse_drivers.files.recorded import (
+    ColumnLayout,
+    FormatError,
+    Recorded,
+    as_reflectance,
+    reflectance_scan,
+    table,
+    xrf_on_axis,
+)
 
 
 def read(lines: list[str], layout: ColumnLayout) -> list[Recorded]:
@@ -18,7 +26,11 @@ def read(lines: list[str], layout: ColumnLayout) -> list[Recorded]:
         return [Recorded(reflectance_scan(axis[order], as_reflectance(values[order], layout.value_unit)))]
     live, kv, ua = (_stated(setting, header) for setting in (layout.live_time_s, layout.kv, layout.ua))
     counts = values * (live or 0) if layout.value_unit == "cps" else values
-    return [Recorded(xrf_on_axis(counts, axis / (1000 if layout.axis_unit == "eV" else 1), live, voltage_kv=kv, current_ua=ua))]
+    return [
+        Recorded(
+            xrf_on_axis(counts, axis / (1000 if layout.axis_unit == "eV" else 1), live, voltage_kv=kv, current_ua=ua)
+        )
+    ]
 
 
 def _stated(setting: str | float | None, header: str) -> float | None:

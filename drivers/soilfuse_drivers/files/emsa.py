@@ -2,7 +2,15 @@
 
 import numpy as np
 
-from soilfuse_drivers.files.recorded import FileOptions, FormatError, Recorded, fields, number, section, xrf_on_axis
+from soilfuse_drivers.files.recorded import (
+    FileOptions,
+    FormatError,
+    Recorded,
+    fields,
+    number,
+    section,
+    xrf_on_axis,
+)
 
 
 def recognises(head: list[str]) -> bool:
@@ -14,10 +22,14 @@ def read(lines: list[str], ends_whole: bool, options: FileOptions) -> list[Recor
     # A keyword may carry its unit, as in "#LIVETIME  -s".
     header = {key.split()[0].split("-")[0]: value for key, value in fields(lines[:start], ":").items() if key}
     values = np.array(" ".join(lines[start + 1 : section(lines, "#ENDOFDATA")]).replace(",", " ").split(), np.float64)
+    energies: Array
     if header.get("#datatype", "").upper() == "XY":
         energies, counts = values.reshape(-1, 2).T
     else:
-        energies, counts = (number(header, "#offset") or 0) + (number(header, "#xperchan") or 0) * np.arange(len(values)), values
+        energies, counts = (
+            (number(header, "#offset") or 0) + (number(header, "#xperchan") or 0) * np.arange(len(values)),
+            values,
+        )
     if len(counts) != number(header, "#npoints"):
         raise FormatError(f"has {len(counts)} values where NPOINTS says {header.get('#npoints')}. Export it again.")
     unit = header.get("#xunits", "").casefold()

@@ -51,15 +51,21 @@ class FolderSettings(Settings, frozen=True, tag="folder"):
                 kv, ua = (float(named[key]) if key in named else None for key in ("kv", "ua"))
                 scan = replace(scan, voltage_kv=scan.voltage_kv or kv, current_ua=scan.current_ua or ua)
             if sensor is None or scan.sensor == sensor:
-                filed.append(Filed(each.sample or named["sample"].strip(), int(named.get("replicate", 0)), scan, each.note))
+                filed.append(
+                    Filed(each.sample or named["sample"].strip(), int(named.get("replicate", 0)), scan, each.note)
+                )
         if not filed:
-            raise InputError(f"{path} holds no {'XRF' if sensor == 'xrf' else 'vis-NIR'} spectrum. Move it to the other sensor's folder.")
+            raise InputError(
+                f"{path} holds no {'XRF' if sensor == 'xrf' else 'vis-NIR'} spectrum. Move it to the other sensor's folder."
+            )
         return filed
 
 
 def files_in(folder: Path) -> list[Path]:
     """Without hidden files, and those that programs write on the way to a whole one."""
-    return sorted(p for p in folder.iterdir() if p.name[0] not in ".~" and p.suffix.lower() not in _NOT_SCANS and p.is_file())
+    return sorted(
+        p for p in folder.iterdir() if p.name[0] not in ".~" and p.suffix.lower() not in _NOT_SCANS and p.is_file()
+    )
 
 
 @cache
@@ -67,7 +73,9 @@ def name_pattern(pattern: str) -> re.Pattern[str]:
     parts = re.split(r"(\{\w*\}|\*)", pattern)
     names = [part[1:-1] for part in parts[1::2] if part != "*"]
     if "sample" not in names or len(set(names)) < len(names) or not set(names) <= _FIELDS.keys():
-        raise InputError(f'The pattern "{pattern}" needs {{sample}}, and may have {{replicate}}, {{kv}} and {{ua}}, each once')
+        raise InputError(
+            f'The pattern "{pattern}" needs {{sample}}, and may have {{replicate}}, {{kv}} and {{ua}}, each once'
+        )
     return re.compile(
         "".join(
             re.escape(part) if i % 2 == 0 else ".*" if part == "*" else f"(?P<{part[1:-1]}>{_FIELDS[part[1:-1]]})"

@@ -2,7 +2,16 @@
 
 from itertools import takewhile
 
-from soilfuse_drivers.files.recorded import FileOptions, FormatError, Recorded, fields, number, section, table, xrf_scan
+from soilfuse_drivers.files.recorded import (
+    FileOptions,
+    FormatError,
+    Recorded,
+    fields,
+    number,
+    section,
+    table,
+    xrf_scan,
+)
 from soilfuse_drivers.xray_lines import energy_scale
 
 _HIGHEST_KEV = 200
@@ -25,5 +34,8 @@ def read(lines: list[str], ends_whole: bool, options: FileOptions) -> list[Recor
     live, real, note = number(header, "live_time"), number(header, "real_time"), ""
     fast, slow = number(status, "fast count"), number(status, "slow count")
     if live and live == real and fast and slow and slow < fast:
-        live, note = live * slow / fast, "Its live time equals its real time, so the fast and slow counts give the dead time."
+        live, note = (
+            live * slow / fast,
+            "Its live time equals its real time, so the fast and slow counts give the dead time.",
+        )
     return [Recorded(xrf_scan(counts, *energy_scale(points.tolist()), live, real_time_s=real), note=note)]

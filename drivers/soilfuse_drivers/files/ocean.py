@@ -31,8 +31,14 @@ def read(lines: list[str], ends_whole: bool, options: FileOptions) -> list[Recor
     if header.get("reference spectrum present") == "No" or level > _COUNTS_ABOVE:
         raise FormatError("is not reflectance: it holds counts, with no white reference. Save it in reflection mode.")
     if options.visnir_unit is None and level < _ABSORBANCE_BELOW:
-        raise FormatError(f"states no unit, and values around {level:.2g} could be absorbance or reflectance. State the unit (--visnir-unit).")
-    note = "" if options.visnir_unit else "The format states no unit. By their size, the values are taken as percent reflectance."
+        raise FormatError(
+            f"states no unit, and values around {level:.2g} could be absorbance or reflectance. State the unit (--visnir-unit)."
+        )
+    note = (
+        ""
+        if options.visnir_unit
+        else "The format states no unit. By their size, the values are taken as percent reflectance."
+    )
     serial = (header.get("spectrometers") or header.get("spectrometer", "")).strip()
     values = as_reflectance(rows[:, 1], options.visnir_unit or "percent")
     return [Recorded(reflectance_scan(rows[:, 0], values, f"Ocean {serial}".strip()), note=note)]

@@ -15,9 +15,13 @@ def read(lines: list[str], ends_whole: bool, options: FileOptions) -> list[Recor
         named = list(csv.reader((line for line in lines if line[0] != delimiter), delimiter=delimiter))
     except csv.Error as error:
         raise ValueError(error) from error
-    headers = [{row[0].casefold(): row[column] for row in named} for column, sample in enumerate(named[0]) if column and sample]
+    headers = [
+        {row[0].casefold(): row[column] for row in named} for column, sample in enumerate(named[0]) if column and sample
+    ]
     sizes = [int(number(header, "numdata") or 0) for header in headers]
-    counts = table([line[1:] for line in lines if line[0] == delimiter], len(headers), max(sizes), ends_whole, delimiter)
+    counts = table(
+        [line[1:] for line in lines if line[0] == delimiter], len(headers), max(sizes), ends_whole, delimiter
+    )
     return [
         Recorded(
             xrf_scan(

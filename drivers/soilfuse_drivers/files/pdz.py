@@ -42,9 +42,13 @@ def read_version_24(data: bytes) -> list[Recorded]:
 
 
 def _phase(body: bytes, instrument: str) -> Recorded:
-    real, live, kv, ua, *layers, detector_c, gain_ev, offset_ev, channels = struct.unpack_from("<f8x3f6h2xf8xf2xf20xh", body, 24)
+    real, live, kv, ua, *layers, detector_c, gain_ev, offset_ev, channels = struct.unpack_from(
+        "<f8x3f6h2xf8xf2xf20xh", body, 24
+    )
     counts = _counts(body, _string(body, 110)[1] + 2, channels)
-    filter_text = ":".join(f"{_FILTER_ELEMENTS.get(z, z)} {um}um" for z, um in zip(layers[::2], layers[1::2]) if z and um)
+    filter_text = ":".join(
+        f"{_FILTER_ELEMENTS.get(z, z)} {um}um" for z, um in zip(layers[::2], layers[1::2]) if z and um
+    )
     return Recorded(
         xrf_scan(counts, offset_ev / 1000, gain_ev / 1000, live, real_time_s=real, voltage_kv=kv, current_ua=ua,
                  filter=filter_text, detector_c=detector_c, instrument=instrument)

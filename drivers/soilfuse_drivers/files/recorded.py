@@ -60,13 +60,21 @@ def as_reflectance(values: Array, unit: VisNirUnit) -> Array:
 
 def xrf_scan(counts: Array, offset_kev: float, gain_kev: float, live_time_s: float | None, **known: Any) -> XrfScan:
     if live_time_s is None or not 0 < live_time_s < 1e7:
-        raise FormatError("holds counts but no live time, so they cannot become counts a second. Export it with its live time.")
+        raise FormatError(
+            "holds counts but no live time, so they cannot become counts a second. Export it with its live time."
+        )
     if len(counts) < _FEWEST_VALUES or not ((counts >= 0) & (counts < 1e15)).all():
         raise FormatError("holds no spectrum, or counts that are negative or not numbers. Export it again.")
     if not (0.0005 < gain_kev < 0.5 and -5 < offset_kev < 20):
-        raise FormatError(f"states an energy scale that makes no sense ({gain_kev:g} keV a channel). Calibrate its energies.")
+        raise FormatError(
+            f"states an energy scale that makes no sense ({gain_kev:g} keV a channel). Calibrate its energies."
+        )
     # Instruments write zero for what they did not record.
-    kept = {k: v for k, v in known.items() if not isinstance(v, float) or (isfinite(v) and (v > 0 or (v < 0 and k == "detector_c")))}
+    kept = {
+        k: v
+        for k, v in known.items()
+        if not isinstance(v, float) or (isfinite(v) and (v > 0 or (v < 0 and k == "detector_c")))
+    }
     return XrfScan(counts, offset_kev, gain_kev, live_time_s, **kept)
 
 
@@ -77,7 +85,9 @@ def xrf_on_axis(counts: Array, energies_kev: Array, live_time_s: float | None, *
     return xrf_scan(counts, float(energies_kev[0]), gain, live_time_s, **known)
 
 
-def reflectance_scan(wavelengths_nm: Array, values: Array, instrument: str = "", alarms: tuple[str, ...] = ()) -> VisNirScan:
+def reflectance_scan(
+    wavelengths_nm: Array, values: Array, instrument: str = "", alarms: tuple[str, ...] = ()
+) -> VisNirScan:
     """Where detectors overlap, the wavelengths step back. Each detector then keeps its half of the overlap."""
     if len(values) < _FEWEST_VALUES or not ((wavelengths_nm > 100) & (wavelengths_nm < 3000)).all():
         raise FormatError("holds no spectrum on vis-NIR wavelengths in nm.")
@@ -88,7 +98,9 @@ def reflectance_scan(wavelengths_nm: Array, values: Array, instrument: str = "",
     if keep.sum() < len(keep) / 2 or not (np.diff(wavelengths_nm[keep]) > 0).all():
         raise FormatError("has wavelengths out of order, or too few values.")
     if not 0 < (level := float(np.median(values[keep]))) <= _BRIGHTEST:
-        raise FormatError(f"is not reflectance: as a fraction, its values are around {level:.3g}. Save it as reflectance against a white.")
+        raise FormatError(
+            f"is not reflectance: as a fraction, its values are around {level:.3g}. Save it as reflectance against a white."
+        )
     return VisNirScan(values[keep][None], wavelengths_nm[keep], (), instrument, alarms)
 
 
@@ -101,7 +113,9 @@ def number(header: Mapping[str, str], key: str) -> float | None:
     return float(header[key].replace(",", ".")) if header.get(key) else None
 
 
-def table(lines: list[str], columns: int, rows: float | None, ends_whole: bool = True, delimiter: str | None = None) -> Array:
+def table(
+    lines: list[str], columns: int, rows: float | None, ends_whole: bool = True, delimiter: str | None = None
+) -> Array:
     """Rows of numbers. `rows` is how many the file says it has, and `ends_whole` whether its last line ended."""
     if rows is not None and len(lines) < rows:
         raise FormatError(f"is cut short: it has {len(lines)} of its {rows:g} rows. Copy or export it again.")

@@ -11,7 +11,9 @@ def read(lines: list[str], ends_whole: bool, options: FileOptions) -> list[Recor
     start = section(lines, "Channel#")
     delimiter = ";" if ";" in lines[start] else ","
     header = fields(lines[:start], delimiter)
-    rows = table(lines[start + 1 :], 2, number(header, "number of channels"), ends_whole or lines[-1].endswith('"'), delimiter)
+    rows = table(
+        lines[start + 1 :], 2, number(header, "number of channels"), ends_whole or lines[-1].endswith('"'), delimiter
+    )
     scan = xrf_scan(
         rows[:, 1],
         0.0,

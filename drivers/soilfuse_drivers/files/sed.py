@@ -1,6 +1,15 @@
 """Spectral Evolution .sed: `Key: value` lines, `Data:`, a line of headings, then rows."""
 
-from soilfuse_drivers.files.recorded import FileOptions, FormatError, Recorded, fields, number, reflectance_scan, section, table
+from soilfuse_drivers.files.recorded import (
+    FileOptions,
+    FormatError,
+    Recorded,
+    fields,
+    number,
+    reflectance_scan,
+    section,
+    table,
+)
 
 
 def recognises(head: list[str]) -> bool:
@@ -13,8 +22,12 @@ def read(lines: list[str], ends_whole: bool, options: FileOptions) -> list[Recor
     column = next((i for i, heading in enumerate(headings) if heading.startswith("Reflect")), None)
     if column is None:
         measurement = header.get("measurement", "unknown").replace("_", " ").lower()
-        raise FormatError(f"is not reflectance: it holds {measurement}, with no reflectance column. Save it as reflectance.")
+        raise FormatError(
+            f"is not reflectance: it holds {measurement}, with no reflectance column. Save it as reflectance."
+        )
     rows = table(lines[start + 2 :], len(headings), number(header, "channels"), ends_whole)
     values = rows[:, column] / (100 if "%" in headings[column] else 1)
     wavelengths = rows[:, headings.index("Wvl")]
-    return [Recorded(reflectance_scan(wavelengths, values, f"Spectral Evolution {header['instrument'].partition(' ')[0]}"))]
+    return [
+        Recorded(reflectance_scan(wavelengths, values, f"Spectral Evolution {header['instrument'].partition(' ')[0]}"))
+    ]

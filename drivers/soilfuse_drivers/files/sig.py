@@ -2,7 +2,15 @@
 
 import re
 
-from soilfuse_drivers.files.recorded import FileOptions, FormatError, Recorded, fields, reflectance_scan, section, table
+from soilfuse_drivers.files.recorded import (
+    FileOptions,
+    FormatError,
+    Recorded,
+    fields,
+    reflectance_scan,
+    section,
+    table,
+)
 
 _FULL_RANGE_ENDS_NM = 2490
 

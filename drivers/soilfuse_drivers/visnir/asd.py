@@ -79,7 +79,9 @@ class Asd:
         if self._type & _VNIR:
             exposure_s = _exposure_s(int(headers[0, 64 // 4]))
             drift = float(headers[:, 88 // 4].mean())
-            detectors.insert(0, replace(self._vnir, exposure_s=exposure_s, drift_counts=drift, needs_dark=not headers[0, 92 // 4]))
+            detectors.insert(
+                0, replace(self._vnir, exposure_s=exposure_s, drift_counts=drift, needs_dark=not headers[0, 92 // 4])
+            )
         settings = tuple(headers[0, np.array([64, 160, 164, 224, 228]) // 4].tolist())
         return VisNirScan(counts, self.wavelengths_nm, tuple(detectors), self.name, alarms, settings)
 

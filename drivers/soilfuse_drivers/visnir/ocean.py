@@ -108,7 +108,10 @@ class Ocean:
                     if _KEEP_FROM <= peak / unit.full_scale <= _KEEP_TO:
                         break
                     clipped = peak > _CLIPPED * unit.full_scale
-                    unit.set_exposure(before * (0.3 if clipped else min((_TARGET * unit.full_scale - floor) / max(peak - floor, 1), 10)))
+                    unit.set_exposure(
+                        before
+                        * (0.3 if clipped else min((_TARGET * unit.full_scale - floor) / max(peak - floor, 1), 10))
+                    )
                     if unit.exposure_s == before:
                         break
                     self._clock.sleep(before + unit.exposure_s)  # a frame under way still has the old exposure
@@ -127,9 +130,13 @@ class Ocean:
             if self._clock.monotonic() - self._frame_ended > min(unit.exposure_s for unit in self._units):
                 for unit in self._units:
                     unit.frame()
-            counts = np.array([np.concatenate([unit.frame() for unit in self._units]) for _ in range(frames)], np.float32)
+            counts = np.array(
+                [np.concatenate([unit.frame() for unit in self._units]) for _ in range(frames)], np.float32
+            )
         self._frame_ended = self._clock.monotonic()
-        detectors = (Detector(u.pixels.stop - u.pixels.start, u.exposure_s, u.full_scale, u.linearity) for u in self._units)
+        detectors = (
+            Detector(u.pixels.stop - u.pixels.start, u.exposure_s, u.full_scale, u.linearity) for u in self._units
+        )
         settings = tuple(round(unit.exposure_s * 1e6) for unit in self._units)
         return VisNirScan(counts, self.wavelengths_nm, tuple(detectors), self.name, settings=settings)
 
@@ -153,21 +160,31 @@ class Ocean:
         attached = {device.serial_number: device for device in self._devices}
         wanted = settings.serial_numbers or tuple(attached)
         if missing := [serial for serial in wanted if serial not in attached] or not wanted:
-            which = "No Ocean spectrometer is" if missing is True else f"Ocean spectrometer {' and '.join(missing)} is not"
+            which = (
+                "No Ocean spectrometer is" if missing is True else f"Ocean spectrometer {' and '.join(missing)} is not"
+            )
             raise InstrumentError(f"{which} on USB. Check the cable and, on Linux, the udev rule.")
         if len(wanted) > 2:
-            raise InputError(f"Ocean spectrometers {', '.join(attached)} are attached. Name one or two in serial_numbers.")
-        self._units = sorted((_Spectrometer(attached[s], settings) for s in wanted), key=lambda unit: unit.wavelengths_nm[0])
+            raise InputError(
+                f"Ocean spectrometers {', '.join(attached)} are attached. Name one or two in serial_numbers."
+            )
+        self._units = sorted(
+            (_Spectrometer(attached[s], settings) for s in wanted), key=lambda unit: unit.wavelengths_nm[0]
+        )
         self.name = "Ocean " + " + ".join(f"{unit.device.model} {unit.device.serial_number}" for unit in self._units)
         if len(self._units) == 2:
             first, second = self._units
             join_nm = settings.join_nm or (first.wavelengths_nm[-1] + second.wavelengths_nm[0]) / 2
             first.pixels = slice(first.pixels.start, int(np.searchsorted(first.wavelengths_nm, join_nm)))
-            second.pixels = slice(max(int(np.searchsorted(second.wavelengths_nm, join_nm)), second.pixels.start), second.pixels.stop)
+            second.pixels = slice(
+                max(int(np.searchsorted(second.wavelengths_nm, join_nm)), second.pixels.start), second.pixels.stop
+            )
         parts = [unit.wavelengths_nm[unit.pixels] for unit in self._units]
         self.wavelengths_nm = np.concatenate(parts)
         if min(map(len, parts)) < 8 or not (np.diff(self.wavelengths_nm) > 0).all():
-            raise InputError(f"{self.name} gives no rising wavelengths. Check join_nm and the stored wavelength calibration.")
+            raise InputError(
+                f"{self.name} gives no rising wavelengths. Check join_nm and the stored wavelength calibration."
+            )
         if self.has_shutter:
             self.set_shutter(closed=False)
 
@@ -178,7 +195,9 @@ class Ocean:
         except (InstrumentError, InputError):
             raise
         except Exception as error:  # USBError, SeaBreezeError, or a ValueError for a short read
-            raise InstrumentError(f"{self.name} failed ({error}). Check its cable and, on Linux, the udev rule.") from error
+            raise InstrumentError(
+                f"{self.name} failed ({error}). Check its cable and, on Linux, the udev rule."
+            ) from error
 
 
 def _traced(device: Any) -> Any:

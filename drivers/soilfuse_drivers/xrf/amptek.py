@@ -64,12 +64,16 @@ class Amptek:
     def poll(self) -> None:
         self._warm_up = self._tube.warm_up_due()
         if not self._detector.status().configured:
-            raise InstrumentError(f"{self.name} has no configuration. Send it the detector's own, with BOOT=ON, from Amptek's DppMCA.")
+            raise InstrumentError(
+                f"{self.name} has no configuration. Send it the detector's own, with BOOT=ON, from Amptek's DppMCA."
+            )
 
     def check(self, beam: Beam) -> None:
         self._tube.limits.check(beam, self.name)
         if beam.filter != self._settings.filter:
-            raise InputError(f'The beam {beam} needs the filter "{beam.filter}", and station.toml says that "{self._settings.filter}" is fitted.')
+            raise InputError(
+                f'The beam {beam} needs the filter "{beam.filter}", and station.toml says that "{self._settings.filter}" is fitted.'
+            )
 
     def expose(self, beam: Beam, enough: Enough, stop: Event) -> XrfScan:
         self.check(beam)

@@ -50,7 +50,10 @@ def exchange(link: Link, request: Request, data: bytes = b"", timeout_s: float =
     if (sum(frame[:-2]) + int.from_bytes(frame[-2:])) % 65536:
         raise InstrumentError(f"{link.name} sent a frame with a wrong checksum.")
     if kind >> 8 == 0xFF and kind not in _ACCEPTED:
-        raise InstrumentError(f"{link.name} refused {request.name} with code {kind & 0xFF:02X} {frame[6:-2].decode('latin-1')}".strip() + ".")
+        raise InstrumentError(
+            f"{link.name} refused {request.name} with code {kind & 0xFF:02X} {frame[6:-2].decode('latin-1')}".strip()
+            + "."
+        )
     return kind, frame[6:-2]
 
 
@@ -61,7 +64,9 @@ def ask(link: Link, request: Request, kind: int, size: int, timeout_s: float = 1
     return data
 
 
-def open_usb(what: str, kind: int, backend: str, skip: Collection[tuple[int, int]] = ()) -> tuple[Link, tuple[int, int]]:
+def open_usb(
+    what: str, kind: int, backend: str, skip: Collection[tuple[int, int]] = ()
+) -> tuple[Link, tuple[int, int]]:
     """The device whose status is of this kind, and its bus and address.
 
     Only a status request is sent before that is known: HVSE is a bias in volts to one and kV to the other.

@@ -62,13 +62,17 @@ def decode_spectrum(payload: bytes, calibration: bytes, filter_text: str, instru
     real, live = struct.unpack_from("<f8xf", payload, 152)
     packets, kv, ua = struct.unpack_from("<I16xff", payload, 172)
     in_step = number % 65536 == struct.unpack_from("<H", payload, 46)[0]
-    if not (in_step and 1 < gain_ev < 100 and abs(offset_ev) < 1000 and 0 <= live <= real * 1.01 < inf and isfinite(kv + ua)):
+    if not (
+        in_step and 1 < gain_ev < 100 and abs(offset_ev) < 1000 and 0 <= live <= real * 1.01 < inf and isfinite(kv + ua)
+    ):
         raise InstrumentError(f"{instrument} sent a spectrum whose header makes no sense.")
     # The times' unit is not documented, but packets come about once a second.
     unit = 0.001 if real > 30 * max(packets, 1) else 1.0
     detector_c = struct.unpack_from("<h", payload, 126)[0] / 2
     counts = np.frombuffer(payload, "<u4", offset=_HEADER_BYTES)
-    return XrfScan(counts, offset_ev / 1000, gain_ev / 1000, live * unit, real * unit, kv, ua, filter_text, detector_c, instrument)
+    return XrfScan(
+        counts, offset_ev / 1000, gain_ev / 1000, live * unit, real * unit, kv, ua, filter_text, detector_c, instrument
+    )
 
 
 class Bruker:
@@ -104,7 +108,9 @@ class Bruker:
         if (self._query("Armed State").text or "").strip() != "Yes":
             raise ScanRefusedError(f"{self.name} is not armed. Arm it on its own screen.")
         if self._firing:
-            raise ScanRefusedError(f"{self.name} was already running a scan, started on the instrument. It has been stopped.")
+            raise ScanRefusedError(
+                f"{self.name} was already running a scan, started on the instrument. It has been stopped."
+            )
         raise_if_stopped(stop)
         self._replies, self._reports, self._spectrum, self._firing = [], [], None, True
         self._link.send(encode(start_command(beam)))
@@ -116,23 +122,29 @@ class Bruker:
             if refusals := self._reports + [reply.text or "" for reply in self._replies if _is_refusal(reply)]:
                 raise ScanRefusedError(f'{self.name} reports: "{refusals[0].strip()}" Settle that on the instrument.')
             if self._spectrum:
-                scan, self._spectrum, heard = decode_spectrum(*self._spectrum, beam.filter, self.name), None, time.monotonic()
+                scan, self._spectrum, heard = (
+                    decode_spectrum(*self._spectrum, beam.filter, self.name),
+                    None,
+                    time.monotonic(),
+                )
                 if enough(scan):
                     return scan  # what follows a stop may count live time with the tube already off
             if time.monotonic() > min(heard + self._timeout_s, deadline):
                 raise InstrumentError(f"{self.name} stopped sending spectra, or ran past its time.")
         if scan is None or (scan.real_time_s or 0) < min(0.8 * beam.duration_s, beam.duration_s - 3):
-            raise ScanRefusedError(f"{self.name} ended the scan early. Check its interlock and that the sample is on the window.")
+            raise ScanRefusedError(
+                f"{self.name} ended the scan early. Check its interlock and that the sample is on the window."
+            )
         return scan
 
     def ensure_off(self) -> None:
-        if self._firing is False:
+        if self._is_known_off():
             return
         self._link.send(encode('<Command parameter="Assay">Stop</Command>'))
         # What follows a stop is not documented. A scan sends a spectrum each second, so quiet also means off.
         quiet_s = 0.4 * self._timeout_s
         started = heard = time.monotonic()
-        while self._firing is not False and time.monotonic() < heard + quiet_s:
+        while not self._is_known_off() and time.monotonic() < heard + quiet_s:
             self._spectrum = None
             self._receive(0.05)
             heard = time.monotonic() if self._spectrum else heard
@@ -150,6 +162,9 @@ class Bruker:
     def maintain(self, stop: Event) -> None:
         """These instruments calibrate their own energy scale during each scan."""
 
+    def _is_known_off(self) -> bool:
+        return self._firing is False
+
     def _log_in(self) -> None:
         if (self._query("Login State").text or "").strip() != "Yes":
             self._request("<Command>Login</Command>", lambda reply: "ogged in as" in (reply.text or ""))
@@ -160,7 +175,10 @@ class Bruker:
         self._filters = [(position.text or "").strip() for position in definition.iterfind(".//Filter/FilterPosition")]
         try:
             # Some older units state no limits, and refuse a beam themselves.
-            *ranges, milliwatts = (float(definition.findtext(f".//OperatingLimits/{name}") or (inf if "Max" in name else 0)) for name in _LIMITS)
+            *ranges, milliwatts = (
+                float(definition.findtext(f".//OperatingLimits/{name}") or (inf if "Max" in name else 0))
+                for name in _LIMITS
+            )
         except ValueError as error:
             raise InstrumentError(f"{self.name} states tube limits that are not numbers.") from error
         self._limits = TubeLimits(ranges[0], ranges[1], ranges[2], ranges[3], milliwatts / 1000)

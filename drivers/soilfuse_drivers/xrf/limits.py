@@ -24,4 +24,6 @@ class TubeLimits:
             limit = f"at most {self.highest_w:g} W"
         else:
             return
-        raise InputError(f"{instrument} takes {limit}, and cannot run the beam {beam}. Use beams, and a model, that it covers.")
+        raise InputError(
+            f"{instrument} takes {limit}, and cannot run the beam {beam}. Use beams, and a model, that it covers."
+        )

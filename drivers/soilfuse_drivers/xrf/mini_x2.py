@@ -41,9 +41,18 @@ class TubeStatus:
 def decode_status(data: bytes) -> TubeStatus:
     serial, kv, ua = struct.unpack_from("<I2xHH", data)
     kv_scale, ua_scale = struct.unpack_from(">HH", data, 26)
-    fault = "its fault or limit checks are overridden; switch it off and on" if data[18] & 0x60 else _FAULTS.get(data[16] & 0x0F, "")
+    fault = (
+        "its fault or limit checks are overridden; switch it off and on"
+        if data[18] & 0x60
+        else _FAULTS.get(data[16] & 0x0F, "")
+    )
     return TubeStatus(
-        serial, bool(data[16] & 0x80), (kv & 0xFFF) * kv_scale / 256_000, (ua & 0xFFF) * ua_scale / 256_000, bool(data[19] & 0x80), fault
+        serial,
+        bool(data[16] & 0x80),
+        (kv & 0xFFF) * kv_scale / 256_000,
+        (ua & 0xFFF) * ua_scale / 256_000,
+        bool(data[19] & 0x80),
+        fault,
     )
 
 
@@ -65,15 +74,23 @@ class MiniX2:
 
     def warm_up_due(self) -> str:
         """ "daily" after 24 hours off, "monthly" after 30 days or at first use, or else empty."""
-        month, day, year, hour, minute, second, on_s = struct.unpack_from(">6BI", ask(self.link, Request.TIME_STAMP, 0x820F, 15), 1)
+        month, day, year, hour, minute, second, on_s = struct.unpack_from(
+            ">6BI", ask(self.link, Request.TIME_STAMP, 0x820F, 15), 1
+        )
         try:
-            off = datetime.now(UTC) - datetime(2000 + year, month, day, hour, minute, second, tzinfo=UTC) - timedelta(seconds=on_s)
+            off = (
+                datetime.now(UTC)
+                - datetime(2000 + year, month, day, hour, minute, second, tzinfo=UTC)
+                - timedelta(seconds=on_s)
+            )
         except ValueError:
             return "monthly"
         return "monthly" if off > timedelta(days=30) else "daily" if off > timedelta(hours=24) else ""
 
     def warm_up_seconds(self, monthly: bool) -> float:
-        steps = [seconds for _, _, seconds in struct.iter_unpack(">BBH", ask(self.link, Request.WARM_UP_TABLE, 0x820E, 48))]
+        steps = [
+            seconds for _, _, seconds in struct.iter_unpack(">BBH", ask(self.link, Request.WARM_UP_TABLE, 0x820E, 48))
+        ]
         return float(sum(steps[6:] if monthly else steps[:6]))
 
     def warm_up(self, monthly: bool) -> None:
@@ -94,4 +111,6 @@ class MiniX2:
 
     def _stamp(self) -> None:
         now = datetime.now(UTC)
-        exchange(self.link, Request.SET_TIME, bytes([now.month, now.day, now.year % 100, now.hour, now.minute, now.second]))
+        exchange(
+            self.link, Request.SET_TIME, bytes([now.month, now.day, now.year % 100, now.hour, now.minute, now.second])
+        )

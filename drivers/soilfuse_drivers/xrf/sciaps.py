@@ -66,9 +66,23 @@ def decode_spectrum(spectrum: dict[str, Any], beam: Beam, position: int, instrum
         raise InstrumentError(f"{instrument} sent a damaged spectrum ({error}).") from error
     seconds = 0.001 if reported["realTime"] > 30 * beam.duration_s else 1.0
     kev = 0.001 if slope > 1 else 1.0
-    filter_text = beam.filter if spectrum.get("filterPos", position) == position else f"position {spectrum['filterPos']}"
+    filter_text = (
+        beam.filter if spectrum.get("filterPos", position) == position else f"position {spectrum['filterPos']}"
+    )
     live, real = (reported[name] * seconds / multiplier for name in ("liveTime", "realTime"))
-    return XrfScan(counts, offset * kev, slope * kev, live, real, kv, ua, filter_text, detector_c, instrument, tuple(reported.items()))
+    return XrfScan(
+        counts,
+        offset * kev,
+        slope * kev,
+        live,
+        real,
+        kv,
+        ua,
+        filter_text,
+        detector_c,
+        instrument,
+        tuple(reported.items()),
+    )
 
 
 class SciAps:
@@ -79,7 +93,9 @@ class SciAps:
         self._known_off = False
         identity = self._call("GET", "/id")
         if identity.get("family") != "XRF" or settings.mode not in identity.get("apps", ()):
-            raise InputError(f'{self.name} is not an XRF with the mode "{settings.mode}". It has {identity.get("apps")}.')
+            raise InputError(
+                f'{self.name} is not an XRF with the mode "{settings.mode}". It has {identity.get("apps")}.'
+            )
         self.name = f"SciAps {identity.get('model', '')} {identity.get('id', '')}".strip()
         self._pending: Future[dict[str, Any]] | None = None
         self._blocked: http.client.HTTPConnection | None = None
@@ -97,20 +113,29 @@ class SciAps:
 
     def check(self, beam: Beam) -> None:
         if beam.filter not in self._settings.filters:
-            raise InputError(f'The filters of {self.name} in station.toml give no position for "{beam.filter}". Add it.')
+            raise InputError(
+                f'The filters of {self.name} in station.toml give no position for "{beam.filter}". Add it.'
+            )
 
     def expose(self, beam: Beam, enough: Enough, stop: Event) -> XrfScan:
         self.check(beam)
         position = self._settings.filters[beam.filter]
         stored = self._call("GET", f"/acquisitionParams/factory?{self._mode}")
-        own = {"voltage": beam.voltage_kv, "current": beam.current_ua, "filterPosition": position, "beamTimeMs": beam.duration_s * 1000}
+        own = {
+            "voltage": beam.voltage_kv,
+            "current": beam.current_ua,
+            "filterPosition": position,
+            "beamTimeMs": beam.duration_s * 1000,
+        }
         try:
             first, *others = stored["beams"]
             beams = [first | own | {"enabled": True}, *(other | {"enabled": False} for other in others)]
         except (KeyError, TypeError, ValueError) as error:
             raise InstrumentError(f"{self.name} sent no beam settings for its mode.") from error
         # Posted and not stored, so that the analyser's own settings stay as they are.
-        spectra = self._fire(f"/acquire/final?{self._mode}", stored | {"beams": beams}, beam.duration_s, stop).get("spectra")
+        spectra = self._fire(f"/acquire/final?{self._mode}", stored | {"beams": beams}, beam.duration_s, stop).get(
+            "spectra"
+        )
         if not (isinstance(spectra, list) and len(spectra) == 1 and isinstance(spectra[0], dict)):
             raise InstrumentError(f"{self.name} did not send the one spectrum that was asked for.")
         return decode_spectrum(spectra[0], beam, position, self.name)
@@ -147,7 +172,9 @@ class SciAps:
         code = _code(outcome)
         self._known_off = code in (0, 1)
         if code:
-            raise ScanRefusedError(f"{self.name} gave up the scan: {_CAUSES.get(code, 'see its own screen')} (code {code}).")
+            raise ScanRefusedError(
+                f"{self.name} gave up the scan: {_CAUSES.get(code, 'see its own screen')} (code {code})."
+            )
         return outcome
 
     def _call(self, method: str, path: str) -> dict[str, Any]:
@@ -162,7 +189,9 @@ class SciAps:
             connection.sock.settimeout(reply_s)
         except (OSError, http.client.HTTPException) as error:
             connection.close()
-            raise InstrumentError(f"{self.name} is not reachable ({error}). Keep its RemoteService screen in front.") from error
+            raise InstrumentError(
+                f"{self.name} is not reachable ({error}). Keep its RemoteService screen in front."
+            ) from error
         return connection
 
     def _reply(self, connection: http.client.HTTPConnection) -> dict[str, Any]:
@@ -172,7 +201,9 @@ class SciAps:
             trace.record("The SciAps XRF", "in", content)
             reply = json.loads(content or b"{}") if response.status == http.client.OK else None
         except (OSError, http.client.HTTPException, ValueError, RecursionError) as error:
-            raise InstrumentError(f"{self.name} sent no whole reply ({error}). Keep its RemoteService screen in front.") from error
+            raise InstrumentError(
+                f"{self.name} sent no whole reply ({error}). Keep its RemoteService screen in front."
+            ) from error
         finally:
             connection.close()
         if not isinstance(reply, dict):

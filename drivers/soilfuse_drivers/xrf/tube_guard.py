@@ -80,7 +80,9 @@ class Guard:
 
     def _start(self, tube: MiniX2, request: dict[str, Any]) -> None:
         # A request that waited in the pipe, while either process was frozen, is no longer the operator's wish.
-        self._cut = "the request came too late" if abs(time.time() - request["time"]) > HEARTBEAT_S else tube.status().fault
+        self._cut = (
+            "the request came too late" if abs(time.time() - request["time"]) > HEARTBEAT_S else tube.status().fault
+        )
         if self._cut:
             return
         monthly = tube.warm_up_due() == "monthly"

@@ -1,0 +1,26 @@
+"""A table of where samples were taken."""
+
+from pathlib import Path
+
+import numpy as np
+
+from soilfuse_calibration.tables.lab import read_lab
+from soilfuse_calibration.tables.sheet import clean, read_sheet
+from soilfuse_drivers.errors import InputError
+
+_NAMES = (("lat", "latitude"), ("lon", "long", "lng", "longitude"))
+
+
+def read_positions(path: Path) -> dict[str, tuple[float, float]]:
+    """Latitude and longitude in decimal degrees, by sample id. A row without both is left out."""
+    cells = {cell.casefold() for _, row in read_sheet(path).head for cell in clean(row)}
+    table = read_lab(path, [next((name for name in names if name in cells), names[0]) for names in _NAMES])
+    if repeated := [note for note in table.notes if "duplicate rows differ" in note]:
+        raise InputError(f"{path} gives a sample two positions. {repeated[0].replace(', and their mean is used', '')}")
+    if (outside := (np.abs(table.values) > (90, 180)).any(axis=1) | (table.values == 0).all(axis=1)).any():
+        raise InputError(
+            f"{path}: the position of {table.ids[int(outside.argmax())]} is not a place in decimal degrees. Correct it, or leave it empty."
+        )
+    return {
+        sample: (lat, lon) for sample, (lat, lon) in zip(table.ids, table.values.tolist()) if np.isfinite(lat + lon)
+    }

@@ -1,0 +1,3 @@
+from soilfuse_daemon.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""Running the procedure: references, beams, replicates and checks, at a station or on the move."""

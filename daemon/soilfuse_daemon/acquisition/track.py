@@ -1,0 +1,134 @@
+"""Where the probe was at a given moment, and what time it is, from the GNSS receiver's fixes."""
+
+import threading
+import time
+from bisect import bisect_left
+from collections import deque
+from dataclasses import replace
+from datetime import UTC, datetime
+from math import atan2, cos, degrees, hypot, radians, sin
+
+from soilfuse_daemon.board import Board
+from soilfuse_daemon.messages import timestamp
+from soilfuse_drivers.clock import Clock
+from soilfuse_drivers.errors import InstrumentError
+from soilfuse_drivers.geography import LocalPlane
+from soilfuse_drivers.gnss import NOT_BEFORE, GnssReceiver, GnssSettings
+from soilfuse_drivers.scans import Fix
+
+STALE_S = 2.5
+_MOVING_M_S = 0.3  # below this, a receiver's course is noise
+_CLOCK_AGREES_S = 2.0
+_RETRY_S = 1.0
+
+
+class Track:
+    """Fixes are placed on the monotonic clock by their own time, since they arrive late by a varying amount."""
+
+    def __init__(self, settings: GnssSettings | None, clock: Clock, board: Board) -> None:
+        self._settings, self._clock, self._board = settings, clock, board
+        self._receiver: GnssReceiver | None = None
+        self._lock = threading.Lock()
+        self._fixes: deque[tuple[float, Fix]] = deque(maxlen=1200)
+        self._lags: deque[float] = deque(maxlen=60)  # monotonic less GNSS time; the least is the truest
+        self._course_deg: float | None = None
+
+    def listen(self) -> None:
+        """One step of the receiver's thread."""
+        if self._settings is None:
+            return
+        try:
+            self._receiver = self._receiver or GnssReceiver(self._settings)
+            for fix, age_s in self._receiver.read(0.5):
+                if fix:
+                    self.add(fix, self._clock.monotonic() - age_s)
+            self._board.warn(
+                "gnss", None if self.now() else "The GNSS receiver has no fix, so results have no position."
+            )
+        except InstrumentError as error:
+            self.close()
+            self._board.warn("gnss", f"{error} Until then, results have no position.")
+            time.sleep(_RETRY_S)
+
+    def close(self) -> None:
+        if self._receiver:
+            self._receiver.close()
+        self._receiver = None
+
+    @property
+    def name(self) -> str | None:
+        return self._receiver.name if self._receiver else None
+
+    def add(self, fix: Fix, arrived_s: float) -> None:
+        with self._lock:
+            moment = arrived_s
+            if fix.time:
+                lag = arrived_s - fix.time.timestamp()
+                if self._lags and abs(lag - min(self._lags)) > 3600:  # the receiver has changed its mind about the date
+                    self._lags.clear()
+                self._lags.append(lag)
+                moment = fix.time.timestamp() + min(self._lags)
+            while self._fixes and (self._fixes[-1][0] >= moment or (fix.time and self._fixes[-1][1].time == fix.time)):
+                self._fixes.pop()
+            self._fixes.append((moment, fix))
+
+    def knows(self, moment_s: float) -> bool:
+        """Whether waiting longer could not change the position at this moment."""
+        with self._lock:
+            return (
+                not self._fixes
+                or self._fixes[-1][0] >= moment_s
+                or self._clock.monotonic() > self._fixes[-1][0] + STALE_S
+            )
+
+    def at(self, moment_s: float) -> Fix | None:
+        """Between the two fixes around a moment. With no such pair close by, there is no position."""
+        with self._lock:
+            index = bisect_left(self._fixes, moment_s, key=lambda each: each[0])
+            if not 0 < index < len(self._fixes):
+                return None
+            (start, before), (end, after) = self._fixes[index - 1], self._fixes[index]
+        if end - start > STALE_S:
+            return None
+        plane = LocalPlane(before.lat_deg, before.lon_deg)
+        east, north = plane.metres(after.lat_deg, after.lon_deg)
+        share = (moment_s - start) / (end - start)
+        speed = after.speed_m_s if after.speed_m_s is not None else hypot(east, north) / (end - start)
+        if speed > _MOVING_M_S:
+            self._course_deg = (
+                after.course_deg
+                if hypot(east, north) < 1 and after.course_deg is not None
+                else degrees(atan2(east, north))
+            )
+        lat, lon = plane.degrees(share * east, share * north)
+        worse = max(before.quality, after.quality, key=(4, 5, 3, 2, 1).index)
+        return self._at_probe(Fix(lat, lon, None, worse, speed))
+
+    def now(self) -> Fix | None:
+        """The last fix, if it is fresh: the position of a station that stands still."""
+        with self._lock:
+            if not self._fixes or self._clock.monotonic() > self._fixes[-1][0] + STALE_S:
+                return None
+            fix = self._fixes[-1][1]
+        if (fix.speed_m_s or 0) > _MOVING_M_S and fix.course_deg is not None:
+            self._course_deg = fix.course_deg
+        return self._at_probe(fix)
+
+    def time_at(self, moment_s: float, not_before: str = "") -> tuple[str, bool]:
+        """A moment's timestamp, and whether it can be trusted. GNSS time overrules a computer that disagrees."""
+        seconds = self._clock.now().timestamp() - (self._clock.monotonic() - moment_s)
+        with self._lock:
+            by_gnss = moment_s - min(self._lags) if self._lags else None
+        if by_gnss is not None:
+            seconds = by_gnss if abs(by_gnss - seconds) > _CLOCK_AGREES_S else seconds
+            return timestamp(datetime.fromtimestamp(seconds, UTC)), True
+        text = timestamp(datetime.fromtimestamp(seconds, UTC))
+        return text, self._clock.is_trusted() and text >= max(not_before, NOT_BEFORE.isoformat())
+
+    def _at_probe(self, fix: Fix) -> Fix:
+        if self._settings is None or self._course_deg is None:
+            return fix
+        ahead, right, course = self._settings.antenna_ahead_m, self._settings.antenna_right_m, radians(self._course_deg)
+        east, north = ahead * sin(course) + right * cos(course), ahead * cos(course) - right * sin(course)
+        lat, lon = LocalPlane(fix.lat_deg, fix.lon_deg).degrees(-east, -north)
+        return replace(fix, lat_deg=lat, lon_deg=lon)

@@ -1,0 +1,235 @@
+"""calibrate, predict, inspect and recipe."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from typer import Argument, Option, Typer
+
+from soilfuse_daemon.cli import options as o
+from soilfuse_drivers.errors import InputError
+from soilfuse_drivers.output import check_writable, replacing
+
+if TYPE_CHECKING:
+    from soilfuse_calibration.validation import Calibration
+
+app = Typer()
+
+
+@app.command()
+def calibrate(
+    lab: Annotated[list[Path], Option(help="Lab values, one row a sample. Repeat it for each batch.")],
+    out: Annotated[Path, Option(help="The model to write.")],
+    visnir: o.VisNir = None,
+    visnir_unit: o.VisNirUnit = None,
+    xrf: o.Xrf = None,
+    beam: o.Beams = None,
+    state: Annotated[
+        Path | None, Option(help="Read a station's stored scans. Beside tables, they are the local samples to spike.")
+    ] = None,
+    job: o.Job = None,
+    since: o.Since = None,
+    until: o.Until = None,
+    mode: o.OnlyMode = None,
+    targets: Annotated[str | None, Option(metavar="A,B", help="By default, every column of lab values.")] = None,
+    group: Annotated[
+        str | None, Option(metavar="COLUMN", help="The lab table's column of fields, for scores by group.")
+    ] = None,
+    recipe: Annotated[str, Option(help="auto, javadi2021, tavares2021 or a TOML file.")] = "auto",
+    method: Annotated[
+        str | None, Option(help="visnir, xrf, sf-pls, sf-svm, opa-fs, opa-ss, gr2, gr3, ls2, ls3, iv or kernel.")
+    ] = None,
+    validate: Annotated[
+        str | None, Option(help="cv (the default), cv:3x5, loo, kennard-stone, groups:A,B or ids:FILE.")
+    ] = None,
+    spike: Annotated[Path | None, Option(help="A list of the local samples' ids, which then weigh more.")] = None,
+    spike_weight: Annotated[float | None, Option(min=0.01, max=1000, help="By default, up to 5.")] = None,
+    wet: Annotated[
+        Path | None, Option(help="vis-NIR of the same soils when wet, for a model that ignores moisture (EPO).")
+    ] = None,
+    preparation: Annotated[
+        Literal["dried", "field-moist", "unstated"] | None, Option(help="How the library's soil was prepared.")
+    ] = None,
+    report: Annotated[Path | None, Option(help="An HTML report to write.")] = None,
+    scores: Annotated[Path | None, Option(help="A JSON file of scores to write.")] = None,
+    sheet: Annotated[str | None, Option(help="The lab workbook's sheet.")] = None,
+    id_column: o.IdColumn = None,
+    pattern: o.Pattern = None,
+    config: o.FileLayouts = None,
+) -> None:
+    """Fit a model to spectra and lab values, and validate it."""
+    _check_outputs([out, report, scores], [*lab, visnir, *(xrf or ()), wet, spike])
+    from dataclasses import replace
+
+    import msgspec
+
+    from soilfuse_calibration.library import stacked
+    from soilfuse_calibration.tables.ids import read_ids
+    from soilfuse_calibration.tables.lab import read_lab
+    from soilfuse_calibration.training_set import join
+
+    values = read_lab(lab, targets.split(",") if targets else None, group, sheet, id_column)
+    local = read_ids(spike) if spike else []
+    if state is None:
+        library = o.spectra(visnir, visnir_unit, xrf, beam, id_column, pattern, config)
+    else:
+        from soilfuse_daemon.store import Store
+        from soilfuse_daemon.store_library import library_of, stored_samples
+
+        with Store(state) as store:
+            library = library_of(
+                store, stored_samples(store, o.selection(job, since, until, mode), dict.fromkeys(values.ids))
+            )
+        if visnir or xrf:
+            local = local or library.ids
+            tables = o.spectra(visnir, visnir_unit, xrf, beam, id_column, pattern, config)
+            library = stacked(
+                tables if len(library.layout.sensors) > 1 else tables.only(library.layout.sensors[0]), library
+            )
+    for sensor in library.layout.sensors:
+        library = library.only(sensor) if method == sensor else library
+    if preparation or wet:
+        library = replace(
+            library, provenance=msgspec.structs.replace(library.provenance, preparation=preparation or "unstated")
+        )
+    wet_library = o.spectra(wet, visnir_unit, None, None, id_column, pattern, config) if wet else None
+    data = join(library, values, wet_library, local, spike_weight)
+
+    from rich.console import Console
+    from rich.progress import Progress
+
+    from soilfuse_calibration import validation
+    from soilfuse_calibration.report import render_report
+
+    with Progress(console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()) as bar:
+        task = bar.add_task("Calibrating", total=1.0)
+        calibration = validation.calibrate(data, recipe, method, validate, lambda share: bar.advance(task, share))
+    contents = {
+        out: calibration.model_bytes(),
+        report: render_report(calibration).encode() if report else b"",
+        scores: msgspec.json.format(msgspec.json.encode(calibration.summary())),
+    }
+    for path, content in contents.items():
+        if path:
+            with replacing(path) as temporary:
+                temporary.write_bytes(content)
+    _print_summary(calibration)
+    print(f"Wrote {' and '.join(str(path) for path in contents if path)}.")
+
+
+@app.command()
+def predict(
+    model: Annotated[Path, Argument(help="A model from `calibrate`.")],
+    out: Annotated[Path, Option(help="The CSV file to write.")],
+    visnir: o.VisNir = None,
+    visnir_unit: o.VisNirUnit = None,
+    xrf: o.Xrf = None,
+    id_column: o.IdColumn = None,
+    pattern: o.Pattern = None,
+    config: o.FileLayouts = None,
+) -> None:
+    """Predict from spectra in tables or instruments' files."""
+    _check_outputs([out], [model, visnir, *(xrf or ())])
+    import csv
+    from collections import Counter
+
+    from soilfuse_calibration.flags import REJECTIONS, advice, name_of
+    from soilfuse_calibration.model import Model
+    from soilfuse_drivers.output import spreadsheet_text
+
+    loaded = Model.load(model)
+    library = o.spectra(visnir, visnir_unit, xrf, None, id_column, pattern, config, loaded)
+    predictions = loaded.predict(library.spectra, library.live_time_s)
+    shared = (
+        loaded.info.provenance.mismatches("unstated", library.provenance.instruments)
+        + ["synthetic"] * loaded.info.provenance.synthetic
+    )
+    with replacing(out) as temporary, temporary.open("w", newline="", encoding="utf-8") as file:
+        writer = csv.writer(file)
+        columns = (name + ending for name in loaded.names for ending in ("", "_lo", "_hi", "_extrapolated"))
+        writer.writerow(["id", "quality", "flags", *map(spreadsheet_text, columns)])
+        for sample, p in zip(library.ids, predictions):
+            for flag in (*library.flags.get(sample, ()), *shared):
+                p.add_flag(flag)
+            numbers = (group.get(name) for name in loaded.names for group in (p.values, p.lo, p.hi, p.extrapolated))
+            writer.writerow([spreadsheet_text(sample), p.quality, ";".join(p.flags), *numbers])
+    _print_notes(library.notes)
+    qualities = Counter(p.quality for p in predictions)
+    print(
+        f"Wrote {len(predictions)} samples to {out}: {', '.join(f'{count} {quality}' for quality, count in qualities.most_common())}."
+    )
+    for flag, count in Counter(
+        flag for p in predictions for flag in p.flags if name_of(flag) in REJECTIONS
+    ).most_common():
+        print(f"{count} {flag}: {advice(flag)}")
+
+
+@app.command()
+def inspect(
+    file: Annotated[Path, Argument(help="An instrument's file, or a model.")],
+    as_json: Annotated[bool, Option("--json", help="Print one object a spectrum, with its values.")] = False,
+    visnir_unit: o.VisNirUnit = None,
+    config: o.FileLayouts = None,
+) -> None:
+    """Show what an instrument's file or a model holds."""
+    import msgspec
+
+    from soilfuse_daemon.cli.inspection import describe_model, describe_scan, read_scans, scan_object
+
+    if file.suffix.lower() == ".onnx":
+        print(msgspec.json.format(msgspec.json.encode(describe_model(file))).decode())
+        return
+    recorded = read_scans(file, visnir_unit, config)
+    _print_notes(list(dict.fromkeys(each.note for each in recorded if each.note)))
+    objects: list[dict[str, Any]] = [scan_object(each) for each in recorded] if as_json else []
+    print(msgspec.json.encode(objects).decode() if as_json else "\n".join(map(describe_scan, recorded)))
+
+
+@app.command()
+def recipe(name: Literal["auto", "javadi2021", "tavares2021"]) -> None:
+    """Print a shipped recipe, to copy and edit."""
+    from soilfuse_calibration.recipe import shipped_text
+
+    print(shipped_text(name), end="")
+
+
+def _check_outputs(outputs: list[Path | None], inputs: list[Path | None]) -> None:
+    taken = {path.resolve() for path in inputs if path}
+    for path in filter(None, outputs):
+        check_writable(path)
+        if path.resolve() in taken:
+            raise InputError(
+                f"{path} is named twice, and writing it would destroy the other. Give the output another name."
+            )
+        taken.add(path.resolve())
+
+
+def _print_notes(notes: list[str]) -> None:
+    for note in notes:
+        print(f"Note: {note}", file=sys.stderr)
+
+
+def _print_summary(calibration: "Calibration") -> None:
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+
+    from soilfuse_calibration.notes import listed
+    from soilfuse_calibration.report.tables import lead, summary_rows
+
+    _print_notes(calibration.data.notes)
+    if calibration.dropped:
+        _print_notes([f"Dropped from the fit as outliers: {listed(calibration.dropped, 50)}."])
+    rows = summary_rows(calibration)
+    console = Console(markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() else 250)
+    hidden = ("RMSE %", "RPIQ", "Improvement %", "Bias", "n") if console.width < 140 else ()
+    headings = [heading for heading in rows[0] if heading not in hidden]
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+    for heading in headings:
+        table.add_column(
+            heading, justify="left" if heading in ("Attribute", "Method", "Verdict") else "right", overflow="fold"
+        )
+    for row in rows:
+        table.add_row(*(row[heading] for heading in headings))
+    print(lead(calibration))
+    console.print(table)

@@ -1,0 +1,202 @@
+"""Commands on a station's store: export, map, select, repredict and prune. They work while it runs."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option, Typer
+
+from soilfuse_daemon.cli import options as o
+from soilfuse_drivers.errors import InputError
+from soilfuse_drivers.output import check_writable
+
+app = Typer()
+
+
+@app.command()
+def export(
+    out: Annotated[
+        Path | None, Option(help="A .csv, .geojson, .gpkg or .zip (shapefile) of the newest revisions.")
+    ] = None,
+    spectra: Annotated[Path | None, Option(help="A folder for the spectra, as tables that `calibrate` reads.")] = None,
+    job: o.Job = None,
+    since: o.Since = None,
+    until: o.Until = None,
+    mode: o.OnlyMode = None,
+    state: o.State = None,
+    config: o.ConfigFile = o.DEFAULT_CONFIG,
+) -> None:
+    """Write results or spectra to files."""
+    from soilfuse_daemon.maps.export import export_results, export_spectra
+    from soilfuse_daemon.store import Store
+
+    if not (out or spectra):
+        raise InputError("Give --out for the results, or --spectra for the spectra.")
+    chosen = o.selection(job, since, until, mode)
+    with Store(o.state_folder(state, config)) as store:
+        if out:
+            print(export_results(store, chosen, out))
+        if spectra:
+            print(export_spectra(store, chosen, spectra))
+
+
+@app.command("map")
+def make_map(
+    out: Annotated[
+        list[Path],
+        Option(help="A picture (.png, .svg, .pdf) or grid cells (.geojson, .gpkg, .zip, .csv). May be repeated."),
+    ],
+    attribute: Annotated[str | None, Option(help="By default, the first.")] = None,
+    zones: Annotated[
+        int | None, Option(min=2, max=12, help="Draw this many spectral zones, which need no model.")
+    ] = None,
+    boundary: Annotated[
+        Path | None, Option(help="The field's outline, as GeoJSON or a shapefile. By default, the surveyed area.")
+    ] = None,
+    cell: Annotated[float | None, Option(min=0.5, max=1000, help="The cells' size in metres. By default, 5.")] = None,
+    job: o.Job = None,
+    since: o.Since = None,
+    until: o.Until = None,
+    state: o.State = None,
+    config: o.ConfigFile = o.DEFAULT_CONFIG,
+) -> None:
+    """Interpolate an attribute over a field, with its uncertainty."""
+    from soilfuse_daemon.maps import picture
+    from soilfuse_daemon.maps.field_map import ZONES_TITLE, NoValuesError, attribute_map, zone_map
+    from soilfuse_daemon.maps.grid import read_boundary
+    from soilfuse_daemon.maps.writers import check_format
+    from soilfuse_daemon.store import Store
+
+    for path in out:
+        check_format(path, picture.FORMATS)
+        check_writable(path)
+    outline, cause = read_boundary(boundary) if boundary else None, ""
+    with Store(o.state_folder(state, config)) as store:
+        if job is None and len(jobs := store.measurements.jobs()) > 1 and not (since or until or boundary):
+            raise InputError(f"The store has several jobs: {', '.join(jobs)}. Name one with --job.")
+        chosen, title = o.selection(job, since, until), job or ", ".join(jobs[:3])
+        try:
+            field = (
+                zone_map(store, chosen, zones, outline, cell)
+                if zones
+                else attribute_map(store, chosen, attribute, outline, cell)
+            )
+        except NoValuesError as error:
+            field, cause = zone_map(store, chosen, 4, outline, cell), f"{error} "
+    for path in out:
+        (picture.draw if path.suffix.lower() in picture.FORMATS else type(field).write)(field, path, title)
+    print(
+        f"{cause}Wrote {ZONES_TITLE.lower() if field.half_widths is None else field.name} to {' and '.join(map(str, out))}. {field.caption}"
+    )
+
+
+@app.command()
+def select(
+    count: Annotated[
+        int, Option("--count", "--samples", "-n", min=1, max=1000, help="How many samples to propose.")
+    ] = 10,
+    out: Annotated[
+        Path | None,
+        Option(help="Waypoints, as .csv, .geojson, .gpkg or .zip. The CSV serves as `calibrate --spike`'s list."),
+    ] = None,
+    job: o.Job = None,
+    since: o.Since = None,
+    until: o.Until = None,
+    mode: o.OnlyMode = None,
+    visnir: o.VisNir = None,
+    visnir_unit: o.VisNirUnit = None,
+    xrf: o.Xrf = None,
+    state: o.State = None,
+    config: o.ConfigFile = o.DEFAULT_CONFIG,
+) -> None:
+    """Propose which scanned samples to send to the lab, spread over spectra and space."""
+    import numpy as np
+
+    from soilfuse_calibration.sampling import select_samples
+    from soilfuse_daemon.maps.writers import Field, Layer, write_layer
+    from soilfuse_daemon.store import Store
+    from soilfuse_daemon.store_library import library_of, stored_samples, thinned
+    from soilfuse_drivers.geography import LocalPlane
+
+    places: dict[str, tuple[float, float]] = {}
+    if visnir or xrf:
+        library, names = o.spectra(visnir, visnir_unit, xrf), {}
+    else:
+        with Store(o.state_folder(state, config)) as store:
+            samples = stored_samples(store, o.selection(job, since, until, mode))
+            # A point of a survey is of use only if someone can walk back to it.
+            samples = [s for s in samples if s.mode == "station" or s.lat is not None] or samples
+            library = library_of(store, thinned(samples, 4000))
+        names = library.short_ids if len({sample.job for sample in samples}) == 1 else {}
+        places = {s.id: (s.lat, s.lon) for s in samples if s.lat is not None and s.lon is not None}
+    library = library.rows([sample for sample, row in zip(library.ids, library.spectra) if np.isfinite(row).all()])
+    if len(library.ids) < max(count, 2):
+        raise InputError(
+            f"Only {len(library.ids)} samples have usable scans from every sensor. Ask for fewer with --count."
+        )
+    lat, lon = np.array([places.get(sample, (np.nan, np.nan)) for sample in library.ids]).T
+    metres = np.column_stack(LocalPlane(*next(iter(places.values()))).metres(lat, lon)) if places else None
+    picked = [library.ids[row] for row in select_samples(library.layout, library.spectra, count, metres)]
+    rows = [(names.get(sample, sample), *places.get(sample, (None, None))) for sample in picked]
+    if out:
+        if out.suffix.lower() == ".zip" and not places.keys() >= set(picked):
+            raise InputError("Some of the samples have no position, and a shapefile needs one. Write a .csv.")
+        features = [([(places[s][1], places[s][0])] if s in places else [], row) for s, row in zip(picked, rows)]
+        write_layer(
+            Layer("waypoints", [Field("id", str, longest=254), Field("lat", float), Field("lon", float)], features), out
+        )
+    print(
+        f"Send these {len(rows)} of {len(library.ids)} samples to the lab, under these ids{f'; they are in {out}' * bool(out)}."
+    )
+    for row in rows:
+        print("\t".join(str(cell) for cell in row if cell is not None))
+
+
+@app.command()
+def repredict(
+    model: Annotated[Path, Option(help="The new model.")],
+    job: o.Job = None,
+    since: o.Since = None,
+    until: o.Until = None,
+    mode: o.OnlyMode = None,
+    state: o.State = None,
+    config: o.ConfigFile = o.DEFAULT_CONFIG,
+) -> None:
+    """Run stored scans through a model, and publish the results as new revisions."""
+    from soilfuse_calibration.model import Model
+    from soilfuse_daemon.reprediction import repredict_stored
+    from soilfuse_daemon.store import Store
+
+    loaded = Model.load(model)
+    with Store(o.state_folder(state, config)) as store:
+        qualities, skipped = repredict_stored(store, loaded, str(model), o.selection(job, since, until, mode))
+    counts = ", ".join(f"{count} {quality}" for quality, count in qualities.most_common())
+    left = f" {skipped} keep their results, because the model cannot use their scans." * bool(skipped)
+    print(
+        f"Repredicted {qualities.total()} measurements with model {loaded.id}: {counts}.{left} The station publishes the revisions."
+    )
+
+
+@app.command()
+def prune(
+    job: o.Job = None,
+    since: o.Since = None,
+    until: o.Until = None,
+    mode: o.OnlyMode = None,
+    yes: Annotated[bool, Option("--yes", help="Delete them. Without it, only say how many.")] = False,
+    state: o.State = None,
+    config: o.ConfigFile = o.DEFAULT_CONFIG,
+) -> None:
+    """Delete raw scans to free the disk. Their results stay, and can never be predicted again."""
+    from soilfuse_daemon.store import Store
+
+    if not (job or until):
+        raise InputError("Say which scans to delete, with --job or --until.")
+    with Store(o.state_folder(state, config)) as store:
+        numbers = store.measurements.numbers(o.selection(job, since, until, mode))
+        if yes:
+            store.scans.delete(numbers)
+            print(f"Deleted the raw scans of {len(numbers)} measurements. {store.free_bytes() / 1e6:,.0f} MB is free.")
+        else:
+            print(
+                f"This would delete the raw scans of {len(numbers)} measurements for good. Make a backup, then add --yes."
+            )

@@ -1,0 +1,112 @@
+"""Options that several commands share."""
+
+from datetime import datetime, timedelta
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from typer import Option
+
+from soilfuse_drivers.errors import InputError
+
+if TYPE_CHECKING:
+    from soilfuse_calibration.library import Library
+    from soilfuse_calibration.model import Model
+    from soilfuse_daemon.store.measurements import Selection
+    from soilfuse_drivers.scans import Beam
+
+DEFAULT_CONFIG = Path("station.toml")
+Mode = Literal["station", "moving"]
+Unit = Literal["reflectance", "percent", "absorbance"]
+
+ConfigFile = Annotated[Path, Option("--config", envvar="SOILFUSE_CONFIG", help="The station's configuration.")]
+State = Annotated[Path | None, Option(help="A station's state folder. By default, the one that --config names.")]
+Job = Annotated[str | None, Option(help="Only this job.")]
+Since = Annotated[str | None, Option(help="From this date or time on. Local time, unless it ends in Z or an offset.")]
+Until = Annotated[str | None, Option(help="Up to this time, or to the end of this date.")]
+OnlyMode = Annotated[Mode | None, Option(help="Only measurements of this mode.")]
+VisNir = Annotated[Path | None, Option(help="vis-NIR spectra: a table, or a folder of instruments' files.")]
+VisNirUnit = Annotated[Unit | None, Option(help="What the vis-NIR values are, where the files do not show it.")]
+Xrf = Annotated[
+    list[Path] | None, Option(help="XRF spectra: a table for each beam, or a folder of instruments' files.")
+]
+Beams = Annotated[
+    list[str] | None,
+    Option(metavar="KV,UA,SECONDS[,FILTER]", help="One for each --xrf table, with the total seconds a sample."),
+]
+IdColumn = Annotated[str | None, Option("--id", help="The column of sample ids. By default, the first.")]
+Pattern = Annotated[str | None, Option(help="How a folder's files are named, such as {sample}_{replicate}.")]
+FileLayouts = Annotated[
+    Path | None, Option("--config", help="A station.toml whose watched folders describe the files' names and columns.")
+]
+
+
+def state_folder(state: Path | None, config: Path) -> Path:
+    """Reads the one key, since the whole configuration would load every driver."""
+    import msgspec
+
+    from soilfuse_drivers.text import read_toml
+
+    class Located(msgspec.Struct):
+        state: str = "state"
+
+    if state is None and not config.exists():
+        raise InputError(f"There is no {config} here. Name one with --config, or a state folder with --state.")
+    return state or config.parent / Path(read_toml(config, Located).state).expanduser()
+
+
+def selection(job: str | None, since: str | None, until: str | None, mode: Mode | None = None) -> "Selection":
+    from soilfuse_daemon.store.measurements import Selection
+
+    return Selection(job, _moment(since, "--since", 0), _moment(until, "--until", 1), mode)
+
+
+def spectra(
+    visnir: Path | None,
+    unit: Unit | None,
+    xrf: list[Path] | None,
+    beams: list[str] | None = None,
+    id_column: str | None = None,
+    pattern: str | None = None,
+    config: Path | None = None,
+    model: "Model | None" = None,
+) -> "Library":
+    from msgspec.structs import replace
+
+    from soilfuse_calibration.library_files import read_library
+    from soilfuse_drivers.files.folder import FolderSettings, name_pattern
+    from soilfuse_drivers.scans import Sensor
+
+    naming: dict[Sensor, FolderSettings] = {"visnir": FolderSettings(path=""), "xrf": FolderSettings(path="")}
+    if config:
+        from soilfuse_daemon.config import load_config
+
+        naming |= load_config(config).folders
+    if pattern and name_pattern(pattern):
+        naming = {sensor: replace(settings, pattern=pattern) for sensor, settings in naming.items()}
+    return read_library(visnir, xrf or (), unit, [_beam(text) for text in beams or ()], id_column, naming, model)
+
+
+def _beam(text: str) -> "Beam":
+    from soilfuse_drivers.scans import Beam
+
+    parts = text.split(",", 3)
+    try:
+        kv, ua, seconds = map(float, parts[:3])
+    except ValueError:
+        kv = ua = seconds = 0
+    if not (1 <= kv <= 100 and 0 < ua <= 2000 and 0 < seconds <= 86400):
+        raise InputError(
+            f'--beam is "{text}". Give kV, µA, the total seconds a sample and any filter, such as 35,7,270.'
+        )
+    return Beam(kv, ua, seconds, "".join(parts[3:]).strip())
+
+
+def _moment(text: str | None, option: str, days_if_date: int) -> str | None:
+    from soilfuse_daemon.messages import timestamp
+
+    if text is None:
+        return None
+    try:
+        return timestamp(datetime.fromisoformat(text) + timedelta(days=days_if_date * (len(text) <= len("2027-03-02"))))
+    except (ValueError, OverflowError):
+        raise InputError(f'{option} is "{text}". Give a date or time such as 2027-03-02 or 2027-03-02T14:30.') from None

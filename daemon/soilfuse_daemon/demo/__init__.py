@@ -1,0 +1,103 @@
+"""The demo: the real daemon and the real drivers, attached to emulators on loopback."""
+
+import threading
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from pathlib import Path
+
+from soilfuse_daemon import config
+from soilfuse_daemon.demo.broker import loopback_broker, subscriber
+from soilfuse_daemon.demo.operator import Hands, Operator
+from soilfuse_daemon.demo.programme import Programme
+from soilfuse_daemon.messages import Mode, Result
+from soilfuse_daemon.service import running, supervise
+from soilfuse_daemon.store import Store
+from soilfuse_daemon.store.lock import exclusive
+from soilfuse_drivers.emulators import VISNIR_EMULATORS, XRF_EMULATORS
+from soilfuse_drivers.emulators.clocks import FastClock, SteppedClock
+from soilfuse_drivers.emulators.field import Vehicle
+from soilfuse_drivers.emulators.gnss import GnssEmulator
+from soilfuse_drivers.errors import InputError
+from soilfuse_drivers.output import replacing
+
+STATION = "demo"
+
+
+@dataclass(frozen=True)
+class DemoOptions:
+    state: Path
+    mode: Mode = "station"
+    samples: int | None = None
+    broker: tuple[str, int] | None = None
+    web: bool = True
+    fixed_time: bool = False
+    manual: bool = False
+    xrf_driver: str = "bruker"
+    visnir_driver: str = "ocean"
+    visnir_noise: bool | None = None
+
+
+def run_demo(
+    programme: Programme,
+    options: DemoOptions,
+    say: Callable[[str], None],
+    show: Callable[[Result], None],
+    stop: threading.Event,
+) -> None:
+    """No instrument's address can be given, so the scripted operator can reach only emulators."""
+    if options.mode == "moving" and programme.range_nm is None:
+        raise InputError("Moving mode needs vis-NIR spectra. Give --visnir.")
+    _claim(options.state, programme)
+    is_moving, hurried = options.mode == "moving", options.samples is not None
+    clock = FastClock(40 if hurried else 10) if is_moving else SteppedClock(0.0002 if hurried else 0.03)
+    bench = programme.bench(clock, options.visnir_noise)
+    with ExitStack() as stack:
+        xrf = stack.enter_context(closing(XRF_EMULATORS[options.xrf_driver](bench))) if programme.beams else None
+        visnir = (
+            stack.enter_context(closing(VISNIR_EMULATORS[options.visnir_driver](bench))) if programme.range_nm else None
+        )
+        gnss = stack.enter_context(closing(GnssEmulator(clock, Vehicle(antenna_ahead_m=2.0)))) if is_moving else None
+        host, port = options.broker or stack.enter_context(loopback_broker())
+        mqtt = config.Mqtt(host=host, port=port, protocol="5" if options.broker else "3.1.1")
+        preparation = programme.model.info.provenance.preparation
+        beams = tuple(
+            config.BeamSetting(kv=b.voltage_kv, ua=b.current_ua, seconds=b.duration_s, filter=b.filter)
+            for b in programme.beams
+        )
+        settings = config.Config(
+            station=STATION,
+            state=str(options.state),
+            xrf=xrf.settings if xrf else None,
+            visnir=visnir.settings if visnir else None,
+            gnss=gnss.settings if gnss else None,
+            procedure=config.Procedure(beams=beams, fixed_time=options.fixed_time, preparation=preparation),
+            checks=config.Checks(blank_every=0),
+            survey=config.Survey(preparation=preparation),
+            mqtt=mqtt,
+            web=config.Web(enabled=options.web, port=0),
+        )
+        shown = stack.enter_context(subscriber(mqtt, f"soilfuse/{STATION}/result", show))
+        station = stack.enter_context(running(settings, clock, programme.is_synthetic))
+        say(f"{programme.description} The instruments are emulators.")
+        say(f"Results arrive below over MQTT, from {host}:{port} on soilfuse/{STATION}/result.")
+        if station.page_link:
+            say(f"The operator's page: {station.page_link}")
+        operator = Operator(station, Hands(station, programme, bench, gnss), options.samples, shown, stop)
+        if not options.manual:
+            station.workers.repeat("operator", operator.drive if is_moving else operator.measure)
+        supervise(station, stop)
+        if operator.failure:
+            raise operator.failure
+
+
+def _claim(state: Path, programme: Programme) -> None:
+    """Emulated scans must never join a real station's."""
+    with exclusive(state), Store(state, create=True) as store:
+        if store.setting("station", STATION) != STATION:
+            raise InputError(
+                f"{state} belongs to station {store.setting('station')}. Give the demo a folder of its own."
+            )
+        store.set("survey", "")
+        with replacing(state / "station.onnx") as temporary:
+            temporary.write_bytes(programme.model_bytes)

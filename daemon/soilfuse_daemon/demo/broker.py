@@ -1,0 +1,83 @@
+"""A broker on loopback for the demo, and a subscriber that shows what arrives."""
+
+import asyncio
+import logging
+import secrets
+import socket
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+
+import msgspec
+
+from soilfuse_daemon.config import Mqtt
+from soilfuse_daemon.messages import Result
+from soilfuse_daemon.mqtt.link import BrokerError, Link
+
+_HOST = "127.0.0.1"  # amqtt would otherwise listen on every interface
+
+
+@contextmanager
+def loopback_broker() -> Iterator[tuple[str, int]]:
+    from amqtt.broker import Broker
+
+    for name in ("amqtt", "transitions", "asyncio"):
+        logging.getLogger(name).setLevel(logging.CRITICAL)
+    with socket.create_server((_HOST, 0)) as probe:
+        port = probe.getsockname()[1]
+    settings = {
+        "listeners": {"default": {"type": "tcp", "bind": f"{_HOST}:{port}"}},
+        "plugins": {"amqtt.plugins.authentication.AnonymousAuthPlugin": {"allow_anonymous": True}},
+    }
+    started, stop = threading.Event(), threading.Event()
+
+    async def serve() -> None:
+        broker = Broker(settings)
+        await broker.start()
+        started.set()
+        await asyncio.to_thread(stop.wait)
+        await broker.shutdown()
+
+    thread = threading.Thread(target=lambda: asyncio.run(serve()), name="broker", daemon=True)
+    thread.start()
+    try:
+        if not started.wait(20):
+            raise BrokerError("The demo's broker did not start. Give one with --broker.")
+        yield _HOST, port
+    finally:
+        stop.set()
+        thread.join(3)
+
+
+@contextmanager
+def subscriber(settings: Mqtt, topic: str, show: Callable[[Result], None]) -> Iterator[Callable[[], int]]:
+    """Gives a function that tells the last `seq` shown."""
+    stop, tried, last = threading.Event(), threading.Event(), [0]
+
+    def on_message(message: object) -> None:
+        with suppress(msgspec.MsgspecError):
+            show(result := msgspec.json.decode(getattr(message, "payload", b""), type=Result))
+            last[0] = result.seq
+
+    def listen() -> None:
+        while not stop.is_set():
+            with suppress(BrokerError):
+                link = Link(settings, f"soilfuse-viewer-{secrets.token_hex(3)}", None, on_message)
+                try:
+                    link.subscribe(topic)
+                    while not stop.is_set():
+                        link.exchange(0.1)
+                        tried.set()
+                finally:
+                    link.close(politely=True)
+            tried.set()
+            stop.wait(0.5)
+
+    thread = threading.Thread(target=listen, name="subscriber", daemon=True)
+    thread.start()
+    tried.wait(2)
+    try:
+        yield lambda: last[0]
+    finally:
+        stop.set()
+        thread.join(1)

@@ -1,0 +1,1 @@
+"""Maps and files: results as tables and features, and an attribute interpolated over a field."""

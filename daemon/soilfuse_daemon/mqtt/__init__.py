@@ -1,0 +1,1 @@
+"""MQTT: the publisher, its link to the broker, and requests."""

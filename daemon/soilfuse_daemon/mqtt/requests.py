@@ -1,0 +1,110 @@
+"""Commands over MQTT. One that was retained, has expired or was seen before is ignored."""
+
+import logging
+import queue
+import threading
+from datetime import datetime, timedelta
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta
+
+from soilfuse_daemon.commands import COMMANDS, execute
+from soilfuse_daemon.messages import Response
+from soilfuse_daemon.station import Station
+
+log = logging.getLogger(__name__)
+
+_LONGEST_LIFE = timedelta(minutes=10)
+_REMEMBERED = 200
+_LARGEST_REQUEST_BYTES = 100_000
+_MOST_AT_ONCE = 8
+
+
+class Envelope(msgspec.Struct):
+    """Beside these, a request holds its command's own fields. One that can start a scan needs both."""
+
+    transaction: Annotated[str, Meta(min_length=1, max_length=100)] | int | None = None
+    expires: Annotated[datetime, Meta(tz=True)] | None = None
+
+
+class Requests:
+    """Each command runs in its own thread, and leaves its name and response in `responses`."""
+
+    def __init__(self, station: Station, allow_scans: bool) -> None:
+        self.responses: queue.SimpleQueue[tuple[str, Response]] = queue.SimpleQueue()
+        self._station, self._allow_scans = station, allow_scans
+        self._slots = threading.Semaphore(_MOST_AT_ONCE)
+
+    def receive(self, name: str, payload: bytes, retained: bool) -> None:
+        if retained or name not in COMMANDS or len(payload) > _LARGEST_REQUEST_BYTES:
+            log.info("A request was ignored: it was retained, too large or of no known command.")
+            return
+        envelope = Envelope()
+        try:
+            envelope = msgspec.json.decode(payload or b"{}", type=Envelope)
+            arguments = {
+                k: v for k, v in msgspec.json.decode(payload or b"{}").items() if k not in Envelope.__struct_fields__
+            }
+            refusal = self._refusal(name, envelope)
+        except (msgspec.MsgspecError, UnicodeError, RecursionError) as error:
+            refusal = f"The request is not a JSON object of the right form: {error}."
+        if not refusal and not self._slots.acquire(blocking=False):
+            refusal = "Too many requests are under way."
+        if refusal:
+            self._respond(name, envelope, Response(status="refused", message=refusal))
+        else:
+            threading.Thread(
+                target=self._work, args=(name, arguments, envelope), name=f"request-{name}", daemon=True
+            ).start()
+
+    def _refusal(self, name: str, envelope: Envelope) -> str:
+        command, rig = COMMANDS[name], self._station.rig
+        if not command.over_mqtt:
+            return "This command is taken only at the terminal or on the station's page."
+        if command.scans and not self._allow_scans:
+            return "Starting a scan over MQTT is off. Set allow_scans under [mqtt] to turn it on."
+        if command.scans and (envelope.transaction is None or envelope.expires is None):
+            return 'A request that can start a scan needs a new "transaction" and an "expires" time.'
+        if envelope.expires:
+            now, trusted = rig.track.time_at(rig.clock.monotonic())
+            if command.scans and not trusted:
+                return "The station's clock cannot be trusted, so it cannot tell whether the request has expired."
+            if not timedelta(0) < envelope.expires - datetime.fromisoformat(now) <= _LONGEST_LIFE:
+                return f"The request has expired, or expires more than ten minutes after the station's time, {now}."
+        if envelope.transaction is not None and name != "status" and not self._is_new(name, envelope, command.scans):
+            return "This transaction was seen before, and is not run again."
+        return ""
+
+    def _is_new(self, name: str, envelope: Envelope, scans: bool) -> bool:
+        """Kept in the store, so that a restart forgets none. One that can scan is kept until it has expired."""
+        store, key, mark = (
+            self._station.store,
+            "scan requests" if scans else "requests",
+            f"{name} {envelope.transaction}",
+        )
+        seen = msgspec.json.decode(store.setting(key, "{}"), type=dict[str, datetime | None])
+        if mark in seen:
+            return False
+        if envelope.expires and scans:
+            seen = {
+                each: expires
+                for each, expires in seen.items()
+                if expires and expires > envelope.expires - _LONGEST_LIFE
+            }
+        else:
+            seen = dict(list(seen.items())[-_REMEMBERED:])
+        if name != "stop":  # stopping must work on a full disk too, and twice does no harm
+            store.set(key, msgspec.json.encode(seen | {mark: envelope.expires}).decode())
+        return True
+
+    def _work(self, name: str, arguments: dict[str, Any], envelope: Envelope) -> None:
+        try:
+            self._respond(name, envelope, execute(self._station, name, arguments))
+        finally:
+            self._slots.release()
+
+    def _respond(self, name: str, envelope: Envelope, response: Response) -> None:
+        response.transaction = envelope.transaction
+        self.responses.put((name, response))
+        self._station.board.changed()

@@ -1,0 +1,112 @@
+"""A model as one station uses it: with known beams, and checked against what is measured."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import msgspec
+import numpy as np
+
+from soilfuse_calibration.layout import Layout
+from soilfuse_calibration.library import check_coverage
+from soilfuse_calibration.model import Model, Prediction
+from soilfuse_calibration.model_info import Preparation
+from soilfuse_calibration.prepare import Preparer, Reduced
+from soilfuse_calibration.xrf_checks import same_setting
+from soilfuse_daemon.config import JAVADI_BEAMS, Procedure
+from soilfuse_daemon.messages import AttributeInfo, Mode, ModelSummary
+from soilfuse_drivers.errors import InputError
+from soilfuse_drivers.scans import Array, Beam, Sensor
+
+
+class Predictor:
+    """With no model it still checks scans, and its predictions are empty.
+
+    `stated` are station.toml's beams, which stand in for those that the model does not know.
+    """
+
+    def __init__(self, model: Model | None = None, stated: Sequence[Beam] = (), name: str = "The model") -> None:
+        self.model, self.name = model, name
+        self.layout = model.layout if model else Layout()
+        known = self.layout.beams
+        if stated and known:
+            if len(stated) != len(known) or any(
+                own and not same_setting(own, given) for own, given in zip(known, stated)
+            ):
+                wanted = "; ".join(str(beam or "unknown") for beam in known)
+                raise InputError(
+                    f"{name} was calibrated for the beams {wanted}, and [procedure] beams lists others. Make them agree."
+                )
+            self.layout = msgspec.structs.replace(
+                self.layout, beams=tuple(own or given for own, given in zip(known, stated))
+            )
+        self.preparer = Preparer(self.layout, model.typical_row if model else None)
+        self.units = {attribute.name: attribute.unit for attribute in model.info.attributes} if model else {}
+
+    def uses(self, sensor: Sensor) -> bool:
+        return self.model is None or sensor in self.layout.sensors
+
+    def beams(self, procedure: Procedure) -> list[Beam]:
+        """What the XRF fires at each position: the stated beams, or else the model's, or else Javadi's."""
+        if not self.uses("xrf"):
+            return []
+        if procedure.beams or self.model is None:
+            return [each.beam() for each in procedure.beams or JAVADI_BEAMS]
+        if None in self.layout.beams:
+            raise InputError(
+                f"{self.name} does not know its beams, since a table does not say. State them under [procedure] beams "
+                "in station.toml, or calibrate again with --beam."
+            )
+        return [
+            replace(beam, duration_s=float(np.ceil(beam.duration_s / procedure.positions)))
+            for beam in self.layout.beams
+            if beam
+        ]
+
+    def check_wavelengths(self, wavelengths_nm: Array, instrument: str) -> None:
+        for _, axis in self.layout.parts("visnir"):
+            check_coverage("visnir", wavelengths_nm, axis, instrument)
+
+    def mismatches(self, preparation: Preparation, instruments: dict[Sensor, str]) -> list[str]:
+        named: dict[str, list[str]] = {sensor: [name] for sensor, name in instruments.items() if self.uses(sensor)}
+        return self.model.info.provenance.mismatches(preparation, named) if self.model else []
+
+    def predict(self, scans: Sequence[Reduced], flags: Sequence[str], mode: Mode = "station") -> Prediction:
+        if self.model is None:
+            sensors = tuple(dict.fromkeys(scan.sensor for scan in scans))
+            prediction = Prediction({}, {}, {}, {}, sensors, "rejected", ["no_model"])
+            flags = [*flags, *(flag for scan in scans for flag in scan.flags)]
+        else:
+            prepared = self.preparer.pool(scans)
+            prediction = self.model.predict(
+                prepared.row[None], prepared.live_time_s[None], ("visnir",) if mode == "moving" else None
+            )[0]
+            flags = [*prepared.flags, *flags, *["synthetic"] * self.model.info.provenance.synthetic]
+            if "xrf" in prediction.sensors and self._positions_disagree(self.model, scans):
+                flags = [*flags, "positions_disagree"]
+        for flag in flags:
+            prediction.add_flag(flag)
+        return prediction
+
+    def summary(self) -> ModelSummary | None:
+        if self.model is None:
+            return None
+        info, head = self.model.info, self.layout.heads[0]
+        attributes = {
+            a.name: AttributeInfo(a.unit, a.method, head in a.skilled, info.scores.get(a.name)) for a in info.attributes
+        }
+        beams = [str(beam or "unknown") for beam in self.layout.beams]
+        library = info.provenance
+        return ModelSummary(
+            self.model.id, info.recipe, self.layout.sensors, beams, library.preparation, library.synthetic,
+            info.validation, info.rejected_share, attributes,
+        )  # fmt: skip
+
+    def _positions_disagree(self, model: Model, scans: Sequence[Reduced]) -> bool:
+        own = [scan for scan in scans if scan.sensor == "xrf"]
+        pooled = [
+            self.preparer.pool([s for s in own if s.position == position]) for position in {s.position for s in own}
+        ]
+        whole = [each for each in pooled if np.isfinite(each.live_time_s).all()]
+        return model.positions_disagree(
+            np.array([each.row for each in whole]), np.array([each.live_time_s for each in whole])
+        )

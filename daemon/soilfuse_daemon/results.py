@@ -1,0 +1,124 @@
+"""From a measurement's stored scans to its next revision in the outbox."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from soilfuse_calibration.model import Prediction
+from soilfuse_calibration.prepare import Reduced, Taken
+from soilfuse_daemon.messages import Result
+from soilfuse_daemon.predictor import Predictor
+from soilfuse_daemon.store import Store
+from soilfuse_daemon.store.measurements import Measurement
+
+_BATCH = 100
+
+Scanned = Mapping[int, tuple[Taken, Reduced]]  # by the scans' ids
+
+
+def in_batches(numbers: Sequence[int]) -> Iterable[Sequence[int]]:
+    """A transaction's worth at a time, so that a running station never waits long for the store."""
+    return (numbers[start : start + _BATCH] for start in range(0, len(numbers), _BATCH))
+
+
+class Results:
+    def __init__(self, store: Store) -> None:
+        self._store, self._station = store, store.setting("station")
+
+    def reduce(self, number: int, predictor: Predictor, is_soil: bool = True) -> dict[int, tuple[Taken, Reduced]]:
+        return {
+            scan: (taken, predictor.preparer.reduce(taken, is_soil))
+            for scan, taken in self._store.scans.of(number).items()
+        }
+
+    def issue(self, number: int, predictor: Predictor, scanned: Scanned | None = None) -> Result:
+        """Predicts a measurement. `scanned` spares reading and reducing its scans again."""
+        with self._store.transaction():
+            measurement = self._store.measurements.get(number)
+            if scanned is None:
+                scanned = self.reduce(number, predictor, measurement.kind != "blank")
+            reduced = [each for _, each in scanned.values()]
+            for scan, (_, each) in scanned.items():
+                if each.flags:
+                    self._store.scans.note_checks(scan, flags=each.flags, dropped_frames=each.dropped)
+            instruments = {taken.scan.sensor: taken.scan.instrument for taken, _ in scanned.values()}
+            flags = [*measurement.flags.split(), *["voided"] * measurement.voided]
+            if measurement.kind == "blank":
+                prediction, units = _without_values([*flags, *(flag for each in reduced for flag in each.flags)]), {}
+            else:
+                prediction = predictor.predict(
+                    reduced, [*flags, *predictor.mismatches(measurement.preparation, instruments)], measurement.mode
+                )
+                units = predictor.units
+            live_time_s = sum(each.weight for each in reduced if each.sensor == "xrf")
+            model = predictor.model.id if predictor.model else None
+            return self._publish(measurement, prediction, units, model, round(live_time_s, 2) or None)
+
+    def amend(self, number: int, flag: str | None = None, **changes: Any) -> Result | None:
+        """Changes a measurement's record or adds a flag, and publishes its last prediction again with that."""
+        measurements = self._store.measurements
+        with self._store.transaction():
+            if changes:
+                measurements.update(number, **changes)
+            if flag:
+                measurements.set_flag(number, flag)
+            measurement = measurements.get(number)
+            if (last := measurements.result(measurement)) is None:
+                return None
+            prediction = Prediction(
+                last.values, last.lo, last.hi, last.extrapolated, tuple(last.sensors), last.quality, last.flags
+            )
+            for each in [flag, "voided" if measurement.voided else None]:
+                if each:
+                    prediction.add_flag(each)
+            return self._publish(measurement, prediction, last.units, last.model, last.live_time_s)
+
+    def _publish(
+        self,
+        measurement: Measurement,
+        prediction: Prediction,
+        units: dict[str, str],
+        model: str | None,
+        live_time_s: float | None,
+    ) -> Result:
+        result = Result(
+            id=measurement.id,
+            revision=measurement.revision + 1,
+            station=self._station,
+            stream="",
+            seq=0,
+            job=measurement.job,
+            sample=measurement.sample,
+            kind=measurement.kind,
+            mode=measurement.mode,
+            time=measurement.time,
+            lat=measurement.lat,
+            lon=measurement.lon,
+            values=_rounded(prediction.values),
+            lo=_rounded(prediction.lo),
+            hi=_rounded(prediction.hi),
+            extrapolated=_rounded(prediction.extrapolated),
+            units=units,
+            sensors=list(prediction.sensors),
+            quality=prediction.quality,
+            flags=prediction.flags,
+            model=model,
+            live_time_s=live_time_s,
+            fix_quality=measurement.fix_quality,
+            speed_m_s=measurement.speed_m_s,
+        )
+        message = self._store.outbox.add(result)
+        self._store.measurements.update(measurement.number, revision=result.revision, message=message, stage="done")
+        return result
+
+
+def _without_values(flags: list[str]) -> Prediction:
+    """A blank has no attributes, only a verdict."""
+    prediction = Prediction({}, {}, {}, {}, ("xrf",), "ok", [])
+    for flag in flags:
+        prediction.add_flag(flag)
+    return prediction
+
+
+def _rounded(values: Mapping[str, float | None]) -> dict[str, Any]:
+    """Six digits are far more than any interval bears out, and keep messages short."""
+    return {name: value and float(f"{value:.6g}") for name, value in values.items()}

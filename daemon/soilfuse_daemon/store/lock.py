@@ -1,0 +1,28 @@
+"""One daemon to a state folder."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from soilfuse_drivers.errors import InputError
+
+
+@contextmanager
+def exclusive(folder: Path) -> Iterator[None]:
+    """The system drops the lock when its process dies, so a crash leaves nothing to clear up."""
+    lock = FileLock(folder / "lock", timeout=0)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        lock.acquire()
+    except Timeout:
+        raise InputError(
+            f"A station is already running on {folder}. Stop it first, or use another state folder."
+        ) from None
+    except OSError as error:
+        raise InputError(f"The state folder {folder} cannot be used: {error.strerror}.") from error
+    try:
+        yield
+    finally:
+        lock.release()

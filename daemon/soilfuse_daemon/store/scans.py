@@ -1,0 +1,148 @@
+"""Raw scans and white references, exactly as the drivers gave them."""
+
+import hashlib
+from dataclasses import dataclass, fields
+from functools import lru_cache
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from soilfuse_calibration.prepare import Taken
+from soilfuse_daemon.store.database import Database
+from soilfuse_drivers.scans import Array, Detector, Reference, Scan, VisNirScan, XrfScan
+
+
+@dataclass(frozen=True)
+class White:
+    """A stored reference, and how long before a scan it was taken. None means that the lamp was off since."""
+
+    id: int
+    reference: Reference
+    age_s: float | None
+
+
+class Scans:
+    def __init__(self, database: Database) -> None:
+        self._db = database
+        self.reference = lru_cache(maxsize=8)(self._read_reference)
+        self._axis = lru_cache(maxsize=8)(self._read_axis)
+
+    def add(
+        self,
+        measurement: int,
+        scan: Scan,
+        position: int = 0,
+        white: White | None = None,
+        file: str | None = None,
+        checks: dict[str, Any] | None = None,
+    ) -> int:
+        with self._db.transaction():
+            return self._db.run(
+                "INSERT INTO scans (measurement, position, white, white_age_s, file, checks, header, counts) VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+                measurement, position, white and white.id, white and white.age_s, file, checks and msgspec.json.encode(checks).decode(), *self._encode(scan),
+            )  # fmt: skip
+
+    def note_checks(self, scan: int, **checks: Any) -> None:
+        text = msgspec.json.encode(checks).decode()
+        self._db.run("UPDATE scans SET checks = json_patch(coalesce(checks, '{}'), ?) WHERE id = ?", text, scan)
+
+    def of(self, measurement: int) -> dict[int, Taken]:
+        """By their ids, without those that a corrected file has superseded."""
+        rows = self._db.rows(
+            "SELECT id, position, white, next_white, next_share, header, counts FROM scans WHERE measurement = ? AND NOT superseded",
+            measurement,
+        )
+        return {
+            number: Taken(
+                self._decode(header, counts),
+                white and self.reference(white),
+                position,
+                later and self.reference(later),
+                share,
+            )
+            for number, position, white, later, share, header, counts in rows
+        }
+
+    def supersede(self, measurement: int, file: str) -> None:
+        self._db.run("UPDATE scans SET superseded = 1 WHERE measurement = ? AND file = ?", measurement, file)
+
+    def add_reference(self, reference: Reference, time: str) -> int:
+        disc = None if reference.disc_reflectance is None else reference.disc_reflectance.astype("<f8").tobytes()
+        with self._db.transaction():
+            values = (
+                time,
+                reference.white.instrument,
+                *self._encode(reference.dark),
+                *self._encode(reference.white),
+                disc,
+            )
+            return self._db.run("INSERT INTO whites VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)", *values)
+
+    def last_reference(self, instrument: str) -> int | None:
+        found: int | None = self._db.value(
+            "SELECT id FROM whites WHERE instrument = ? ORDER BY id DESC LIMIT 1", instrument
+        )
+        return found
+
+    def measured_against(self, white: int, flag: str = "") -> list[int]:
+        """The measurements with a scan against this white, and with this flag if one is given."""
+        sql = "SELECT DISTINCT number FROM scans CROSS JOIN measurements ON number = measurement WHERE white = ? AND instr(flags, ?)"
+        return [number for (number,) in self._db.rows(sql, white, flag)]
+
+    def bracket(self, measurement: int, white: int, next_white: int, interval_s: float | None) -> None:
+        """Sets scans between two whites, `interval_s` apart. Across a restart of the lamp, the nearer one alone holds."""
+        self._db.run(
+            "UPDATE scans SET next_white = ?, next_share = CASE WHEN white_age_s IS NULL THEN 1 "
+            "ELSE coalesce(min(white_age_s / ?, 1), 0) END WHERE measurement = ? AND +white = ?",
+            next_white, interval_s, measurement, white,
+        )  # fmt: skip
+
+    def delete(self, measurements: list[int]) -> None:
+        """In small steps, each of which gives its room back, so that it works on a disk that is all but full."""
+        for start in range(0, len(measurements), 20):
+            self._db.run_each(
+                "DELETE FROM scans WHERE measurement = ?", [(number,) for number in measurements[start : start + 20]]
+            )
+            self._db.shrink()
+
+    def _encode(self, scan: Scan) -> tuple[str, bytes]:
+        header = {
+            field.name: getattr(scan, field.name)
+            for field in fields(scan)
+            if field.name not in ("counts", "wavelengths_nm")
+        }
+        counts = np.asarray(scan.counts, scan.counts.dtype.newbyteorder("<"))
+        header |= {"sensor": scan.sensor, "type": counts.dtype.str, "shape": counts.shape}
+        if isinstance(scan, VisNirScan):
+            axis = scan.wavelengths_nm.astype("<f8").tobytes()
+            digest = hashlib.sha256(axis).digest()
+            known = self._db.value("SELECT id FROM axes WHERE digest = ?", digest)
+            header["axis"] = known or self._db.run("INSERT INTO axes VALUES (NULL, ?, ?)", digest, axis)
+        return msgspec.json.encode(header, enc_hook=float).decode(), counts.tobytes()
+
+    def _decode(self, text: str, data: bytes) -> Any:
+        header = msgspec.json.decode(text)
+        counts = np.frombuffer(data, header.pop("type")).reshape(header.pop("shape"))
+        if header.pop("sensor") == "xrf":
+            return XrfScan(counts, **header | {"as_reported": tuple(map(tuple, header["as_reported"]))})
+        detectors = msgspec.convert(header["detectors"], tuple[Detector, ...])
+        return VisNirScan(
+            counts,
+            self._axis(header["axis"]),
+            detectors,
+            header["instrument"],
+            tuple(header["alarms"]),
+            tuple(header["settings"]),
+        )
+
+    def _read_axis(self, number: int) -> Array:
+        return np.frombuffer(self._db.value("SELECT nm FROM axes WHERE id = ?", number), "<f8")
+
+    def _read_reference(self, number: int) -> Reference:
+        row = self._db.rows(
+            "SELECT dark_header, dark_counts, white_header, white_counts, disc FROM whites WHERE id = ?", number
+        )[0]
+        return Reference(
+            self._decode(*row[:2]), self._decode(*row[2:4]), None if row[4] is None else np.frombuffer(row[4], "<f8")
+        )
