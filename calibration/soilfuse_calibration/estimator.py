@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from soilfuse_calibration.domain import screen_outliers
 from soilfuse_calibration.expression import Expr, evaluate, source
+from soilfuse_calibration.field_scans import FieldScans
 from soilfuse_calibration.layout import Layout
 from soilfuse_calibration.methods import FUSIONS, MOST_SAMPLES_FOR_SQUARE_METHODS, SQUARE_METHODS, Methods
 from soilfuse_calibration.preprocessing.training import Training
@@ -134,7 +135,11 @@ class FusedRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: 
         folds = k_folds(rows.groups, count, np.random.default_rng(recipe.seed))
         # A soil with no lab value at all can still show what wetting does.
         pairs = samples[labelled | np.isnan(samples.targets).all(axis=1)] if samples.has_wet.any() else None
-        task = Task(self.training(own, pairs=pairs), rows.targets[:, columns], folds, recipe.components)
+        training, noise = self.training(own, pairs=pairs), recipe.field_scans
+        field_scans = FieldScans(training, noise.seconds, noise.reflectance_noise, recipe.seed) if noise else None
+        task = Task(
+            training, rows.targets[:, columns], folds, recipe.components, field_scans, recipe.choose == "average"
+        )
         methods = Methods(task, recipe)
         formulas = {name: methods.member(name).formula for name in self.methods_}
         candidates = [self.method] if self.method else [n for n in self.methods_ if n in recipe.methods] or sensors

@@ -1,10 +1,9 @@
 """Fusing the predictions of several members. All arrays are (samples, members) and out of fold."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import numpy as np
 
-from soilfuse_calibration.regressors.formula import Formula, Member, add_up
 from soilfuse_drivers.scans import Array
 
 Rule = Callable[[Array, Array, Array], tuple[Array, float]]
@@ -48,10 +47,3 @@ def noise_modified(fitted: Array, out_of_fold: Array, targets: Array, rng: np.ra
     """
     missing = ((out_of_fold - targets) ** 2).mean(axis=0) - ((fitted - targets) ** 2).mean(axis=0)
     return np.asarray(fitted + rng.normal(size=fitted.shape) * np.sqrt(np.maximum(missing, 0)))
-
-
-def weighted(members: Sequence[Member], weights: Array, intercept: Array) -> Member:
-    """The members added up with (members, attributes) weights."""
-    scaled = (member.formula @ np.diag(row) for member, row in zip(members, weights))
-    out_of_fold = sum((member.out_of_fold * row for member, row in zip(members, weights)), intercept)
-    return Member(add_up([*scaled, Formula({}, intercept)]), out_of_fold)

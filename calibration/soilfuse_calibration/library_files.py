@@ -77,7 +77,7 @@ def _preparer(model: Model, sensor: Sensor, beam: int | None) -> Preparer | None
         if sensor == "visnir"
         else Layout((), layout.energies_kev[chosen], layout.beams[chosen])
     )
-    return Preparer(own, model.typical_row[parts[0][0].start : parts[-1][0].stop])
+    return Preparer(own)
 
 
 def _read_files(path: Path, sensor: Sensor, settings: FolderSettings) -> tuple[list[Filed], list[str]] | None:

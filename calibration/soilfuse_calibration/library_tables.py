@@ -7,10 +7,13 @@ from soilfuse_calibration.library import Library
 from soilfuse_calibration.notes import listed
 from soilfuse_calibration.prepare import Preparer, Reduced
 from soilfuse_calibration.tables.spectra import LIVE_TIME_COLUMN, SpectraTable
+from soilfuse_calibration.xrf_checks import energy_gain
+from soilfuse_drivers.axes import rebin
 from soilfuse_drivers.errors import InputError
 from soilfuse_drivers.files.recorded import VisNirUnit, as_reflectance
 from soilfuse_drivers.scans import Array, Beam
 
+_USUAL_SCAN_S = 60.0  # only to judge whether a line is strong enough to show drift
 _BRIGHTEST_FRACTION = 1.5
 # Soil is darker at the first wavelength than at the others: blue, then the bands of water and hydroxyl.
 _DARK_BANDS_NM = ((480, (750,)), (1920, (1830, 2100)), (1420, (1330, 1600)), (2205, (2140, 2260)))
@@ -51,6 +54,8 @@ def xrf_library(table: SpectraTable, beam: Beam | None) -> Library:
         else:
             values = values / seconds[:, None]
             notes.append(f"{table.name} holds whole numbers. They are taken as counts, and divided by the live time.")
+    for rates, time_s in zip(values, np.nan_to_num(seconds, nan=beam.duration_s if beam else _USUAL_SCAN_S)):
+        rates[:] = rebin(rates, table.axis, table.axis, energy_gain(rates * time_s, table.axis))
     return _pooled(table, Layout.of(None, [table.axis], [beam]), values, seconds, notes)
 
 

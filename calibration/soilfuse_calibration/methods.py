@@ -2,18 +2,16 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 
 import numpy as np
 
 from soilfuse_calibration import fusion
-from soilfuse_calibration.counting_noise import library_seconds, rescan, spread_over
 from soilfuse_calibration.expression import Expr, concat
 from soilfuse_calibration.preprocessing.training import Signal
 from soilfuse_calibration.preprocessing.xrf import NoLinesError
 from soilfuse_calibration.recipe import Kernel, Recipe, load_recipe
 from soilfuse_calibration.regressors import kernel_sum, pls_search
-from soilfuse_calibration.regressors.formula import Member, Task, assemble
+from soilfuse_calibration.regressors.formula import Member, Task, assemble, weighted
 from soilfuse_calibration.regressors.outer_product import outer_product_member
 from soilfuse_calibration.regressors.pls_search import Choice
 from soilfuse_calibration.regressors.svm import svm_member
@@ -28,7 +26,6 @@ FUSIONS: dict[str, tuple[fusion.Rule, tuple[str, ...]]] = {
     "ls3": (fusion.least_squares, ("visnir", "xrf", "sf-pls")),
     "iv": (fusion.inverse_variance, ("visnir", "xrf")),
 }
-_RESCANS = 250
 _KERNEL_SHARE = 0.75  # fixed, since a weight learned from some 70 samples is mostly noise
 
 
@@ -66,14 +63,14 @@ class Methods:
             shares = np.where(is_kernel, _KERNEL_SHARE, used * (1 - _KERNEL_SHARE) / max(sum(used & ~is_kernel), 1))
             weights = np.tile(shares[:, None] / shares.sum(), attributes)
             labels = [" + ".join(name for name, use in zip(names, used) if use)] * attributes
-        return fusion.weighted(list(members.values()), weights, np.zeros(attributes)), labels
+        return weighted(list(members.values()), weights, np.zeros(attributes)), labels
 
     def _fit(self, name: str) -> Member:
         match name:
             case "visnir" | "xrf":
                 return self._single("visnir" if name == "visnir" else "xrf")
             case "sf-pls":
-                return self._for_each_pair(lambda task, *pair: pls_search.pls_member(task, self._joined(*pair))[0])
+                return self._for_each_pair(self._joined_pls)
             case "sf-svm":
                 return self._for_each_pair(lambda task, *pair: svm_member(task, self._joined(*pair)))
             case "opa-fs":
@@ -119,6 +116,10 @@ class Methods:
         spreads = [np.sqrt(self.task.training.values(block).var(axis=0).sum()) or 1.0 for block in blocks]
         return concat([block * (1 / spread) for block, spread in zip(blocks, spreads)])
 
+    def _joined_pls(self, task: Task, *blocks: Expr) -> Member:
+        term = self._joined(*blocks)
+        return pls_search.pls_on(task, term).member(term)
+
     def _selected_outer_product(self) -> Member:
         selected = []
         for sensor in self.task.training.layout.sensors:
@@ -135,21 +136,8 @@ class Methods:
     def _kernel(self, sensors: tuple[Sensor, ...]) -> Member:
         if sensors not in self._kernels:
             blocks = [block for sensor in sensors for block in self._kernel_blocks(sensor)]
-            self._kernels[sensors] = kernel_sum.kernel_member(
-                self.task, blocks, self._rescans if "xrf" in sensors else None
-            )
+            self._kernels[sensors] = kernel_sum.kernel_member(self.task, blocks)
         return self._kernels[sensors]
-
-    @cached_property
-    def _rescans(self) -> tuple[Array, Array] | None:
-        """Training rows as a scan of the recipe's `scan_seconds` would see them."""
-        layout, rows = self.task.training.layout, self.task.training.rows
-        extra = [1 / self.recipe.scan_seconds - 1 / library_seconds(layout, rows, b) for b in range(len(layout.beams))]
-        if max(extra) <= 0:
-            return None
-        numbers = spread_over(len(rows), _RESCANS)
-        seconds = [1 / variance if variance > 0 else np.inf for variance in extra]
-        return numbers, rescan(rows[numbers], layout, seconds, np.random.default_rng(self.recipe.seed))
 
     def _kernel_blocks(self, sensor: Sensor) -> list[kernel_sum.Block]:
         if sensor not in self._blocks:
@@ -177,4 +165,4 @@ class Methods:
         by_attribute = np.stack(predictions, axis=-1).swapaxes(0, 1)
         weights, intercepts = zip(*(rule(p, y, training.weights) for p, y in zip(by_attribute, targets.T)))
         self.weights[name] = np.array(weights).T
-        return fusion.weighted(members, self.weights[name], np.array(intercepts))
+        return weighted(members, self.weights[name], np.array(intercepts))

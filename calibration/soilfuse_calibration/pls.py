@@ -59,15 +59,13 @@ def out_of_fold(features: Array, targets: Array, components: int, folds: Array, 
     return predictions
 
 
-def fit_pls(features: Array, targets: Array, components: Array, weights: Array) -> tuple[Array, Array]:
-    """Coefficients (features, targets) and intercepts, with its own number of components for each target."""
+def fit_pls(features: Array, targets: Array, components: int, weights: Array) -> tuple[Array, Array]:
+    """Coefficients (components, targets, features) and intercepts (components, targets), for each number of them."""
     centre = np.average(features, axis=0, weights=weights)
-    most = int(components.max())
     training = np.broadcast_to(weights, targets.T.shape)
-    _, gains, directions = _deflate(features - centre, targets.T, training, most, track_directions=True)
-    gains[np.arange(most + 1) > components[:, None]] = 0
-    coefficients = np.einsum("tk,tkp->pt", gains, directions)
-    return coefficients, np.average(targets, axis=0, weights=weights) - centre @ coefficients
+    _, gains, directions = _deflate(features - centre, targets.T, training, components, track_directions=True)
+    coefficients = np.cumsum(gains[:, 1:, None] * directions[:, 1:], axis=1).swapaxes(0, 1)
+    return coefficients, np.average(targets, axis=0, weights=weights) - coefficients @ centre
 
 
 def gram_factor(gram: Array) -> Array:

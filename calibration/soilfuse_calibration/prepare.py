@@ -11,14 +11,13 @@ import numpy as np
 from soilfuse_calibration import reflectance
 from soilfuse_calibration.flags import fails
 from soilfuse_calibration.layout import Layout
-from soilfuse_calibration.xrf_checks import SOIL_LINES_KEV, check_xrf, is_beam, line_centre
+from soilfuse_calibration.xrf_checks import check_xrf, energy_gain, is_beam
 from soilfuse_drivers.axes import band_means, rebin, uncovered
 from soilfuse_drivers.scans import Array, Reference, Scan, Sensor, VisNirScan, XrfScan
 
 _OUTLYING_FRAME, _OUTLYING_DISH = 0.01, 0.10  # of the reflectance
 _WIDE_SPREAD = 0.10
-_COUNTS_TO_MEASURE_DRIFT = 300  # at a line's top; with fewer, its noise would pass for drift
-_DRIFT_TO_CORRECT, _DRIFT_TO_REPORT = 0.001, 0.005
+_DRIFT_TO_REPORT = 0.005
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,17 +58,8 @@ class Prepared:
 
 
 class Preparer:
-    """`typical_row` is the library's mean. Its lines are where a drifted scan's lines are moved to."""
-
-    def __init__(self, layout: Layout, typical_row: Array | None = None) -> None:
+    def __init__(self, layout: Layout) -> None:
         self.layout = layout
-        self._lines = [
-            [
-                (line, line if typical_row is None else line_centre(typical_row[columns], axis, line))
-                for line in SOIL_LINES_KEV
-            ]
-            for columns, axis in layout.parts("xrf")
-        ]
 
     def reduce(self, taken: Taken, is_soil: bool = True) -> Reduced:
         scan = taken.scan
@@ -143,15 +133,10 @@ class Preparer:
             flags.append("not_covered")
         if fails(flags):
             return Reduced("xrf", None, 0, tuple(flags), beam)
-        for nominal, target in self._lines[beam] if is_soil else ():
-            if target and (found := line_centre(scan.counts, energies, nominal, _COUNTS_TO_MEASURE_DRIFT)):
-                if abs(found / target - 1) > _DRIFT_TO_CORRECT:
-                    energies = energies * (target / found)
-                flags += ["energy_drift"] * (abs(found / target - 1) > _DRIFT_TO_REPORT)
-                break
-        return Reduced(
-            "xrf", rebin(scan.counts, energies, axis) / scan.live_time_s, scan.live_time_s, tuple(flags), beam
-        )
+        gain = energy_gain(scan.counts, energies) if is_soil else 1.0
+        flags += ["energy_drift"] * (abs(gain - 1) > _DRIFT_TO_REPORT)
+        rates = rebin(scan.counts, energies, axis, gain) / scan.live_time_s
+        return Reduced("xrf", rates, scan.live_time_s, tuple(flags), beam)
 
 
 def covers_energies(source: Array, target: Array, voltage_kv: float | None) -> bool:

@@ -33,6 +33,13 @@ class Kernel(_Section, frozen=True):
     each_variable: tuple[str, ...] = ()
 
 
+class FieldScanSettings(_Section, frozen=True):
+    """The noise that the fit allows for: each beam's live time, and each band's noise as a share of its value."""
+
+    seconds: Annotated[float, Meta(gt=0)]
+    reflectance_noise: Annotated[float, Meta(ge=0, le=0.1)]
+
+
 class SensorRecipe(_Section, frozen=True):
     pls: tuple[str, ...] = ()  # the views to search; all of them if none is named
     regressor: Literal["pls", "mlr"] = "pls"
@@ -58,7 +65,7 @@ class Recipe(_Section, frozen=True):
     inner_folds: Annotated[int, Meta(ge=2)] | Literal["loo"] = 10
     fusion_residuals: Literal["out-of-fold", "noise-modified"] = "out-of-fold"
     outlier_probability: Annotated[float, Meta(gt=0.5, lt=1)] | None = None
-    scan_seconds: Annotated[float, Meta(gt=0)] = 60.0
+    field_scans: FieldScanSettings | None = None
     epo_rank: Annotated[int, Meta(ge=1)] = 4
     seed: Annotated[int, Meta(ge=0)] = 0
     validation_groups: dict[str, tuple[str, ...]] = {}

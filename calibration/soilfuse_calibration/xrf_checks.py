@@ -8,6 +8,7 @@ from soilfuse_drivers.xray_lines import peak_width_kev
 # Kα1 and Kα2 blended, strongest in soil first. Silicon serves a beam too low to excite iron.
 SOIL_LINES_KEV = (6.400, 3.691, 1.740)
 LARGEST_DRIFT = 0.03
+_COUNTS_TO_MEASURE_DRIFT = 300  # at a line's top; with fewer, its noise would pass for drift
 _MOST_DEAD_TIME = 0.75
 _FEWEST_COUNTS_A_SECOND = 50.0
 _WARMEST_DETECTOR_C = -12.0  # a Tracer III-SD runs at −15, and newer detectors colder
@@ -64,6 +65,17 @@ def same_setting(beam: Beam, other: Beam) -> bool:
         and abs(other.current_ua - beam.current_ua) <= 0.05 * beam.current_ua
         and _layers(other.filter) == _layers(beam.filter)
     )
+
+
+def energy_gain(counts: Array, energies: Array) -> float:
+    """What the energies must be multiplied by to put the soil's strongest clear line where it belongs.
+
+    Libraries are corrected as well as scans. A model would otherwise learn the day of a scan from its drift.
+    """
+    for line in SOIL_LINES_KEV:
+        if found := line_centre(counts, energies, line, _COUNTS_TO_MEASURE_DRIFT):
+            return line / found
+    return 1.0
 
 
 def line_centre(counts: Array, energies: Array, nominal_kev: float, least_height: float = 0) -> float | None:

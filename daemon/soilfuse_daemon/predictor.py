@@ -39,7 +39,7 @@ class Predictor:
             self.layout = msgspec.structs.replace(
                 self.layout, beams=tuple(own or given for own, given in zip(known, stated))
             )
-        self.preparer = Preparer(self.layout, model.typical_row if model else None)
+        self.preparer = Preparer(self.layout)
         self.units = {attribute.name: attribute.unit for attribute in model.info.attributes} if model else {}
 
     def uses(self, sensor: Sensor) -> bool:

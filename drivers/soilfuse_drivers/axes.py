@@ -1,5 +1,6 @@
 """Wavelength and energy axes: where their gaps are, and how values move from one to another."""
 
+from functools import lru_cache
 from itertools import pairwise
 
 import numpy as np
@@ -20,6 +21,38 @@ def segments(axis: Array) -> list[slice]:
 
 def band_edges(axis: Array) -> tuple[Array, Array]:
     """Each band's lower and upper edge. Bands meet halfway, and do not reach across a gap."""
+    return _band_edges(np.asarray(axis, np.float64).tobytes())
+
+
+def rebin(counts: Array, source: Array, target: Array, gain: float = 1.0) -> Array:
+    """Counts on another axis, none made or lost. The source's true values are its own times `gain`."""
+    if gain == 1 and np.array_equal(source, target):
+        return counts.astype(np.float64)
+    lower, upper = band_edges(source)
+    low, high = band_edges(target)
+    return np.maximum(_areas(counts / (upper - lower), source, low / gain, high / gain, never_negative=True), 0.0)
+
+
+def band_means(values: Array, source: Array, target: Array) -> Array:
+    """The mean of the pixels within each target band."""
+    if np.array_equal(source, target):
+        return values.astype(np.float64)
+    covered, nearest = _cover(np.asarray(source, np.float64).tobytes(), np.asarray(target, np.float64).tobytes())
+    areas = _areas(values, source, *band_edges(target))
+    return np.asarray(np.divide(areas, covered, out=values[nearest].astype(np.float64), where=covered > 1e-6))
+
+
+def uncovered(source: Array, target: Array) -> Array:
+    """The target's values that lie more than half a source band outside the source's bands."""
+    lower, upper = band_edges(source)
+    margin = (upper - lower) / 2
+    nearest = np.minimum(np.searchsorted(upper + margin, target), len(source) - 1)
+    return np.asarray(target[(target < (lower - margin)[nearest]) | (target > (upper + margin)[nearest])])
+
+
+@lru_cache(maxsize=32)
+def _band_edges(axis_bytes: bytes) -> tuple[Array, Array]:
+    axis = np.frombuffer(axis_bytes)
     lower, upper = np.empty(len(axis)), np.empty(len(axis))
     for part in segments(axis):
         centres = axis[part]
@@ -29,40 +62,34 @@ def band_edges(axis: Array) -> tuple[Array, Array]:
     return lower, upper
 
 
-def rebin(counts: Array, source: Array, target: Array) -> Array:
-    """Counts on another axis. Each channel is shared out by overlap, so no count is made or lost."""
-    if np.array_equal(source, target):
-        return counts.astype(np.float64)
-    edges = np.column_stack(band_edges(source)).ravel()
-    running = np.cumsum(counts, dtype=np.float64)
-    totals = np.column_stack([running - counts, running]).ravel()
-    lower, upper = band_edges(target)
-    return np.maximum(np.interp(upper, edges, totals) - np.interp(lower, edges, totals), 0.0)
+@lru_cache(maxsize=8)
+def _cover(source_bytes: bytes, target_bytes: bytes) -> tuple[Array, Array]:
+    """How much of each target band the source covers, and its nearest source band."""
+    source, target = np.frombuffer(source_bytes), np.frombuffer(target_bytes)
+    nearest = np.interp(target, source, np.arange(len(source))).round().astype(int)
+    return _areas(np.ones(len(source)), source, *band_edges(target)), nearest
 
 
-def band_means(values: Array, source: Array, target: Array) -> Array:
-    """The mean of the pixels within each target band. Bands narrower than a pixel are interpolated."""
-    if np.array_equal(source, target):
-        return values.astype(np.float64)
-    lower, upper = band_edges(source)
-    widths = upper - lower
-    edges = np.column_stack([lower, upper]).ravel()
-    target_lower, target_upper = band_edges(target)
+def _areas(density: Array, axis: Array, low: Array, high: Array, never_negative: bool = False) -> Array:
+    """The area from each `low` to its `high`, under parabolas that keep each band's own area.
 
-    def integral(areas: Array) -> Array:
-        running = np.cumsum(areas)
-        totals = np.column_stack([running - areas, running]).ravel()
-        return np.asarray(np.interp(target_upper, edges, totals) - np.interp(target_lower, edges, totals))
-
-    covered = integral(widths)
-    wide = covered >= 0.99 * np.interp(target, source, widths)
-    interpolated = np.interp(target, source, values)
-    return np.asarray(np.divide(integral(values * widths), covered, out=interpolated, where=wide))
-
-
-def uncovered(source: Array, target: Array) -> Array:
-    """The target's values that lie more than half a source band outside the source's bands."""
-    lower, upper = band_edges(source)
-    margin = (upper - lower) / 2
-    nearest = np.minimum(np.searchsorted(upper + margin, target), len(source) - 1)
-    return np.asarray(target[(target < (lower - margin)[nearest]) | (target > (upper + margin)[nearest])])
+    Flat steps would blur a peak by an amount that depends on how the two axes happen to line up.
+    """
+    lower, upper = band_edges(axis)
+    widths, before, after = upper - lower, density[:-1], density[1:]
+    between = (before * widths[1:] + after * widths[:-1]) / (widths[1:] + widths[:-1])
+    if never_negative:
+        between = np.minimum(between, 3 * np.minimum(before, after))
+    touching = upper[:-1] == lower[1:]
+    left = np.concatenate([density[:1], np.where(touching, between, after)])
+    right = np.concatenate([np.where(touching, between, before), density[-1:]])
+    areas = density * widths
+    below = np.cumsum(areas) - areas
+    is_contiguous = np.array_equal(low[1:], high[:-1])
+    edges = np.append(low, high[-1] if is_contiguous else high)
+    band = np.maximum(np.searchsorted(lower, edges, "right") - 1, 0)
+    width = widths[band]
+    t = np.clip((edges - lower[band]) / width, 0, 1)
+    within = t * (density[band] * t * (3 - 2 * t) + (1 - t) * (left[band] * (1 - t) - right[band] * t))
+    totals = below[band] + width * within
+    return np.asarray(totals[-len(low) :] - totals[: len(low)])

@@ -14,6 +14,7 @@ Window = tuple[float, float]
 _K_ANODES = ("Rh", "Ag", "Pd", "Mo")
 _SCATTER_ANGLES_DEG = (170.0, 90.0)
 _COMPTON_HALF_WIDTH = 0.025  # of its energy: the spread of angles makes it wider than a line
+_FLAT = 1.15  # times a valley's lowest point
 _CLEAR_PEAK = 1.2  # times its surroundings
 
 
@@ -41,9 +42,12 @@ class MeanSpectrum:
         inside = self.mask(window)
         reach = 1.5 * (window[1] - window[0])
         sides = [self.mask((window[0] - reach, window[0])), self.mask((window[1], window[1] + reach))]
-        valleys = [self.energies_kev[side][self._smooth[side].argmin()] for side in sides if side.any()]
-        floors = [np.abs(self.energies_kev - valley) <= max(reach / 8, self._step_kev / 2) for valley in valleys]
-        if len(floors) < 2 or valleys[0] == valleys[1]:
+        if not (inside.any() and all(side.any() for side in sides)):
+            return np.zeros(len(inside))
+        # As wide as each valley is flat, since a narrow one would add more counting noise than the line has.
+        floors = [side & (self._smooth <= _FLAT * max(self._smooth[side].min(), 0)) for side in sides]
+        valleys = [self.energies_kev[floor].mean() for floor in floors]
+        if valleys[0] == valleys[1]:
             return np.zeros(len(inside))
         share = (self.energies_kev[inside].mean() - valleys[0]) / (valleys[1] - valleys[0])
         level = (1 - share) * floors[0] / floors[0].sum() + share * floors[1] / floors[1].sum()

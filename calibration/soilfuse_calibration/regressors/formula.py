@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from soilfuse_calibration.expression import Expr
+from soilfuse_calibration.field_scans import FieldScans
 from soilfuse_calibration.preprocessing.training import Training
 from soilfuse_drivers.scans import Array
+
+_TEMPERING = 0.15
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,6 +53,13 @@ class Member:
     out_of_fold: Array
 
 
+def weighted(members: Sequence[Member], weights: Array, intercept: Array) -> Member:
+    """The members added up with (members, attributes) weights."""
+    scaled = (member.formula @ np.diag(row) for member, row in zip(members, weights))
+    out_of_fold = sum((member.out_of_fold * row for member, row in zip(members, weights)), intercept)
+    return Member(add_up([*scaled, Formula({}, intercept)]), out_of_fold)
+
+
 def assemble(pieces: Sequence[tuple[Array, Member]], attributes: int) -> Member:
     """One member from several that each cover some attributes."""
     out_of_fold = np.empty((len(pieces[0][1].out_of_fold), attributes))
@@ -66,9 +76,23 @@ class Task:
     targets: Array
     folds: Array
     components: int
+    field_scans: FieldScans | None = None
+    averages: bool = False
 
     def only(self, columns: Sequence[int] | Array) -> Task:
-        return Task(self.training, self.targets[:, columns], self.folds, self.components)
+        return replace(self, targets=self.targets[:, columns])
+
+    def shares(self, errors: Array) -> Array:
+        """Each candidate's weight, from its (candidates, attributes) error: all on the best, unless the task averages.
+
+        The average weighs candidates by a tempered likelihood. Near ties then share, and on a large library
+        the best takes nearly all.
+        """
+        if not self.averages:
+            return np.asarray(np.eye(len(errors))[:, errors.argmin(axis=0)])
+        errors = np.maximum(errors, 1e-300)
+        likelihoods = (errors.min(axis=0) / errors) ** (_TEMPERING * len(self.targets))
+        return np.asarray(likelihoods / likelihoods.sum(axis=0))
 
     def rmse(self, predictions: Array) -> Array:
         """Over the samples of (..., samples, attributes) predictions."""

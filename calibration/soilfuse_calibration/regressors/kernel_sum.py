@@ -12,7 +12,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from soilfuse_calibration.components import principal_axes
-from soilfuse_calibration.expression import Expr, evaluate
+from soilfuse_calibration.expression import Expr
 from soilfuse_calibration.preprocessing.training import Training
 from soilfuse_calibration.regressors.formula import Formula, Member, Task
 from soilfuse_calibration.regressors.radial import matern_kernel, squared_distances
@@ -63,11 +63,8 @@ def radial_blocks(training: Training, term: Expr) -> list[Block]:
     return [Block(kernel, gram, np.eye(len(gram)), np.zeros(len(gram)))]
 
 
-def kernel_member(task: Task, blocks: Sequence[Block], rescans: tuple[Array, Array] | None = None) -> Member:
-    """`rescans` is some training rows' numbers, and those rows with a shorter scan's counting noise.
-
-    The fit then also minimises how far that noise moves its predictions.
-    """
+def kernel_member(task: Task, blocks: Sequence[Block]) -> Member:
+    """If the task has field scans, the fit also minimises how far their noise moves its predictions."""
     weights = task.training.weights
     means = np.average(task.targets, axis=0, weights=weights)
     deviations = np.maximum(task.targets.std(axis=0), 1e-300)
@@ -79,7 +76,10 @@ def kernel_member(task: Task, blocks: Sequence[Block], rescans: tuple[Array, Arr
     stride = -(-samples // _CHUNK_SAMPLES)
     chunks = [slice(first, None, stride) for first in range(min(stride, _CHUNKS))]
     chunk_grams = [np.ascontiguousarray(grams[:, chunk, chunk]) for chunk in chunks]
-    jitters = None if rescans is None else _jitters(task.training, blocks, *rescans)
+    jitters = None
+    if field_scans := task.field_scans:
+        jitters = np.array([field_scans.jitter(block.term) @ block.to_coefficients for block in blocks])
+        jitters *= np.sqrt(weights.sum())
     duals, out_of_fold = np.empty_like(targets), np.empty_like(targets)
     amplitudes = np.empty((len(grams), targets.shape[1]))
     for attribute, target in enumerate(targets.T):
@@ -101,14 +101,6 @@ def kernel_member(task: Task, blocks: Sequence[Block], rescans: tuple[Array, Arr
         terms[block.term] = terms.get(block.term, 0) + coefficients
         intercept -= block.centre @ coefficients
     return Member(Formula(terms, intercept), out_of_fold * deviations + means)
-
-
-def _jitters(training: Training, blocks: Sequence[Block], numbers: Array, noisy: Array) -> Array:
-    """How noise moves each block's kernel rows, scaled to weigh as much as the training samples."""
-    terms = list(dict.fromkeys(block.term for block in blocks))
-    moved = dict(zip(terms, evaluate(terms, {training.spectra: noisy})))
-    changes = [(moved[block.term] - training.values(block.term)[numbers]) @ block.to_coefficients for block in blocks]
-    return np.asarray(np.array(changes) * np.sqrt(training.weights.sum() / len(numbers)))
 
 
 def _inverse(covariance: Array) -> tuple[Array, float]:

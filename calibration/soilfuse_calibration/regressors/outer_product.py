@@ -6,10 +6,10 @@ The inner product of two flattened outer products is the product of the two sens
 import numpy as np
 
 from soilfuse_calibration.expression import Expr
-from soilfuse_calibration.pls import fit_pls, gram_factor
+from soilfuse_calibration.pls import gram_factor
 from soilfuse_calibration.preprocessing.training import Training
 from soilfuse_calibration.regressors.formula import Formula, Member, Task
-from soilfuse_calibration.regressors.pls_search import choose_components
+from soilfuse_calibration.regressors.pls_search import best_pls
 
 
 def outer_product_member(task: Task, first: Expr, second: Expr) -> Member:
@@ -18,11 +18,10 @@ def outer_product_member(task: Task, first: Expr, second: Expr) -> Member:
     gram = task.training.values(kernel)
     means = gram.mean(axis=0)
     features = gram_factor(gram - means - means[:, None] + means.mean())
-    found = choose_components(task, features)
-    coefficients, intercept = fit_pls(features, task.targets, found.best, task.training.weights)
-    dual = features @ (coefficients / np.maximum((features**2).sum(axis=0), 1e-300)[:, None])
+    found = best_pls(task, features)
+    dual = features @ (found.coefficients / np.maximum((features**2).sum(axis=0), 1e-300)[:, None])
     dual -= dual.mean(axis=0)
-    return Member(Formula({kernel: dual}, intercept - means @ dual), found.out_of_fold)
+    return Member(Formula({kernel: dual}, found.intercept - means @ dual), found.out_of_fold)
 
 
 def _kernel(training: Training, u: Expr, v: Expr) -> Expr:

@@ -8,7 +8,7 @@ import numpy as np
 from soilfuse_calibration.expression import Expr
 from soilfuse_calibration.pls import fit_pls, out_of_fold
 from soilfuse_calibration.preprocessing.training import Signal
-from soilfuse_calibration.regressors.formula import Formula, Member, Task, assemble
+from soilfuse_calibration.regressors.formula import Formula, Member, Task, assemble, weighted
 from soilfuse_drivers.scans import Array
 
 _THRESHOLDS = 25
@@ -16,12 +16,21 @@ _FEWEST_VARIABLES = 10
 
 
 @dataclass(frozen=True, eq=False)
-class Components:
-    """The outcome of cross-validating PLS: `errors` is (components, attributes)."""
+class PlsFit:
+    """PLS with each attribute's best number of components. `errors` is (components, attributes)."""
 
     errors: Array
-    best: Array
+    components: Array
     out_of_fold: Array
+    coefficients: Array
+    intercept: Array
+
+    @property
+    def least_errors(self) -> Array:
+        return np.asarray(self.errors[self.components - 1, np.arange(len(self.components))])
+
+    def member(self, term: Expr) -> Member:
+        return Member(Formula({term: self.coefficients}, self.intercept), self.out_of_fold)
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,39 +44,35 @@ class Choice:
     variables: Array | None = None
 
 
-def choose_components(task: Task, features: Array, full_rank: bool = False) -> Components:
-    """With `full_rank`, PLS runs to the last component, where it equals multiple linear regression."""
+def best_pls(task: Task, features: Array, jitter: Array | None = None, full_rank: bool = False) -> PlsFit:
+    """With `jitter`, the errors include what a field scan's noise would add.
+
+    With `full_rank`, PLS runs to the last component, where it equals multiple linear regression.
+    """
     most = min(features.shape[1], len(features) - 1, features.shape[1] if full_rank else task.components)
     predictions = out_of_fold(features, task.targets, most, task.folds, task.training.weights)
+    coefficients, intercepts = fit_pls(features, task.targets, most, task.training.weights)
     errors = task.rmse(predictions)
-    best = np.full(errors.shape[1], most - 1) if full_rank else errors.argmin(axis=0)
-    return Components(errors, best + 1, predictions[best, :, np.arange(len(best))].T)
+    if jitter is not None:
+        moved = coefficients.reshape(-1, features.shape[1]) @ jitter.T
+        errors = np.sqrt(errors**2 + np.vecdot(moved, moved).reshape(errors.shape))
+    shares = np.broadcast_to(np.eye(most)[:, -1:], errors.shape) if full_rank else task.shares(errors)
+    mixed = np.einsum("ka,kna->na", shares, predictions), np.einsum("ka,kap->pa", shares, coefficients)
+    return PlsFit(errors, shares.argmax(axis=0) + 1, *mixed, (shares * intercepts).sum(axis=0))
 
 
-def pls_member(task: Task, term: Expr) -> tuple[Member, Components]:
+def pls_on(task: Task, term: Expr, full_rank: bool = False) -> PlsFit:
     features = task.training.values(term)
-    found = choose_components(task, features)
-    coefficients, intercept = fit_pls(features, task.targets, found.best, task.training.weights)
-    return Member(Formula({term: coefficients}, intercept), found.out_of_fold), found
+    return best_pls(task, features, task.field_scans.jitter(term) if task.field_scans else None, full_rank)
 
 
 def search(task: Task, candidates: Mapping[str, Signal], full_rank: bool) -> tuple[Member, list[Choice]]:
-    """For each attribute, the candidate preprocessing and number of components with the least error."""
-    names = list(candidates)
-    trials = [choose_components(task, task.training.values(candidates[name].expr), full_rank) for name in names]
-    winners = np.argmin([task.rmse(trial.out_of_fold) for trial in trials], axis=0)
-    pieces = []
-    for winner in np.unique(winners):
-        columns, term, trial = np.flatnonzero(winners == winner), candidates[names[winner]].expr, trials[winner]
-        coefficients, intercept = fit_pls(
-            task.training.values(term), task.targets[:, columns], trial.best[columns], task.training.weights
-        )
-        pieces.append((columns, Member(Formula({term: coefficients}, intercept), trial.out_of_fold[:, columns])))
-    choices = [
-        Choice(names[winner], candidates[names[winner]], int(trials[winner].best[i]), trials[winner].errors[:, i])
-        for i, winner in enumerate(winners)
-    ]
-    return assemble(pieces, len(winners)), choices
+    """For each attribute, the candidate preprocessing and number of components with the least error, or their average."""
+    trials = [(name, signal, pls_on(task, signal.expr, full_rank)) for name, signal in candidates.items()]
+    shares = task.shares(np.array([fit.least_errors for _, _, fit in trials]))
+    chosen = enumerate(trials[winner] for winner in shares.argmax(axis=0))
+    choices = [Choice(name, signal, int(fit.components[i]), fit.errors[:, i]) for i, (name, signal, fit) in chosen]
+    return weighted([fit.member(signal.expr) for _, signal, fit in trials], shares, np.zeros(len(choices))), choices
 
 
 def select_variables(task: Task, full: Member, choices: list[Choice]) -> tuple[Member, list[Choice]]:
@@ -79,13 +84,10 @@ def select_variables(task: Task, full: Member, choices: list[Choice]) -> tuple[M
         features = task.training.values(term)
         ranked = np.argsort(-np.abs(full.formula.terms[term][:, attribute]), kind="stable")
         sizes = np.geomspace(min(_FEWEST_VARIABLES, term.width), term.width, _THRESHOLDS).round().astype(int)
-        trials = {size: choose_components(single, features[:, ranked[:size]]) for size in np.unique(sizes)}
+        trials = {size: best_pls(single, features[:, ranked[:size]]) for size in np.unique(sizes)}
         size = min(trials, key=lambda size: trials[size].errors.min())
-        found, variables = trials[size], np.sort(ranked[:size])
         coefficients = np.zeros((term.width, 1))
-        coefficients[variables], intercept = fit_pls(
-            features[:, variables], single.targets, found.best, task.training.weights
-        )
-        pieces.append((np.array([attribute]), Member(Formula({term: coefficients}, intercept), found.out_of_fold)))
-        selected.append(replace(choice, components=int(found.best[0]), variables=variables))
+        coefficients[ranked[:size]] = trials[size].coefficients
+        pieces.append((np.array([attribute]), replace(trials[size], coefficients=coefficients).member(term)))
+        selected.append(replace(choice, components=int(trials[size].components[0]), variables=np.sort(ranked[:size])))
     return assemble(pieces, len(choices)), selected

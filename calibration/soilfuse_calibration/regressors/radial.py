@@ -10,8 +10,8 @@ def squared_distances(features: Expr, rows: Array) -> Expr:
     """From each sample to each of `rows`."""
     centre: Array = rows.mean(axis=0)
     centred, others = features - centre, rows - centre
-    squares: Array = np.vecdot(others, others)
-    return centred @ (-2 * others.T) + squares + centred.reduce("SumSquare")
+    distances: Expr = centred @ (-2 * others.T) + np.vecdot(others, others) + centred.reduce("SumSquare")
+    return distances
 
 
 def gaussian_kernel(distances: Expr, gamma: float) -> Expr:

@@ -11,6 +11,7 @@ from soilfuse_drivers.files.recorded import (
     section,
     xrf_on_axis,
 )
+from soilfuse_drivers.scans import Array
 
 
 def recognises(head: list[str]) -> bool:
