@@ -136,20 +136,20 @@ class FusedRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: 
         # A soil with no lab value at all can still show what wetting does.
         pairs = samples[labelled | np.isnan(samples.targets).all(axis=1)] if samples.has_wet.any() else None
         training, noise = self.training(own, pairs=pairs), recipe.field_scans
-        field_scans = FieldScans(training, noise.seconds, noise.reflectance_noise, recipe.seed) if noise else None
+        field_scans = FieldScans(training, np.inf, noise.reflectance_noise, recipe.seed) if noise else None
         task = Task(
             training, rows.targets[:, columns], folds, recipe.components, field_scans, recipe.choose == "average"
         )
         methods = Methods(task, recipe)
         formulas = {name: methods.member(name).formula for name in self.methods_}
         candidates = [self.method] if self.method else [n for n in self.methods_ if n in recipe.methods] or sensors
-        chosen, labels = methods.choose(candidates, sensors)
-        formulas[answer(self.layout.heads[0])] = chosen.formula
+        labels = methods.choose(candidates, sensors)[1]
+        formulas |= self._answers(methods, candidates, False)
+        if noise and "xrf" in sensors:
+            short = methods.for_scans(FieldScans(training, noise.seconds, noise.reflectance_noise, recipe.seed))
+            formulas |= self._answers(short, candidates, True)
         correlations: list[float | None] = [None] * len(columns)
         if len(sensors) > 1:
-            for sensor in sensors:
-                alone = [name for name in candidates if name in (sensor, "kernel")] or [sensor]
-                formulas[answer(sensor)] = methods.choose(alone, (sensor,))[0].formula
             first, second = (methods.member(sensor).out_of_fold - task.targets for sensor in sensors)
             scale = np.sqrt((first**2).sum(axis=0) * (second**2).sum(axis=0))
             correlations = ((first * second).sum(axis=0) / np.maximum(scale, 1e-300)).tolist()
@@ -163,7 +163,15 @@ class FusedRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: 
             for i in range(len(columns))
         ]
 
+    def _answers(self, methods: Methods, candidates: Sequence[str], is_short: bool) -> dict[str, Formula]:
+        first, *alone = self.layout.heads
+        answers = {answer(first, is_short): methods.choose(candidates, self.layout.sensors)[0].formula}
+        for sensor in self.layout.sensors if alone else ():
+            own = [name for name in candidates if name in (sensor, "kernel")] or [sensor]
+            answers[answer(sensor, is_short)] = methods.choose(own, (sensor,))[0].formula
+        return answers
 
-def answer(head: str) -> str:
-    """The name, among the formulas, of the answer that the model gives from these sensors."""
-    return f"answer:{head}"
+
+def answer(head: str, is_short: bool = False) -> str:
+    """The name, among the formulas, of the answer from these sensors, for a full XRF scan or a short one."""
+    return f"answer:{head}" + " short" * is_short

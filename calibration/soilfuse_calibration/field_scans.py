@@ -14,13 +14,17 @@ _RESCANS = 250
 
 
 class FieldScans:
-    """`seconds` is each beam's live time, and `reflectance_noise` each band's, as a share of its value."""
+    """`reflectance_noise` is each band's, as a share of its value.
+
+    Each beam has `seconds` of live time, and at most half the library's: even a full scan brings noise of its own.
+    """
 
     def __init__(self, training: Training, seconds: float, reflectance_noise: float, seed: int) -> None:
         layout, rng = training.layout, np.random.default_rng(seed)
-        extra = [1 / seconds - 1 / library_seconds(layout, training.rows, beam) for beam in range(len(layout.beams))]
+        own = [library_seconds(layout, training.rows, beam) for beam in range(len(layout.beams))]
+        extra = [1 / min(seconds, each / 2) - 1 / each for each in own]
         self._training, self._numbers = training, spread_over(len(training.rows), _RESCANS)
-        noisy = rescan(training.rows[self._numbers], layout, [1 / each if each > 0 else np.inf for each in extra], rng)
+        noisy = rescan(training.rows[self._numbers], layout, [1 / each for each in extra], rng)
         bands = len(layout.wavelengths_nm)
         noisy[:, :bands] *= 1 + reflectance_noise * rng.standard_normal((_RESCANS, bands))
         self._values = {training.spectra: noisy}

@@ -1,17 +1,20 @@
 """Every method, fitted on demand to one task, so that methods share the members they have in common."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from soilfuse_calibration import fusion
 from soilfuse_calibration.expression import Expr, concat
+from soilfuse_calibration.field_scans import FieldScans
 from soilfuse_calibration.preprocessing.training import Signal
 from soilfuse_calibration.preprocessing.xrf import NoLinesError
 from soilfuse_calibration.recipe import Kernel, Recipe, load_recipe
-from soilfuse_calibration.regressors import kernel_sum, pls_search
+from soilfuse_calibration.regressors import pls_search
 from soilfuse_calibration.regressors.formula import Member, Task, assemble, weighted
+from soilfuse_calibration.regressors.kernel_blocks import Block, linear_block, radial_block, variables_block
+from soilfuse_calibration.regressors.kernel_sum import KernelSum
 from soilfuse_calibration.regressors.outer_product import outer_product_member
 from soilfuse_calibration.regressors.pls_search import Choice
 from soilfuse_calibration.regressors.svm import svm_member
@@ -39,13 +42,21 @@ class Methods:
     weights: dict[str, Array] = field(default_factory=dict)
     _members: dict[str, Member] = field(default_factory=dict)
     _selections: dict[Sensor, tuple[Member, list[Choice]]] = field(default_factory=dict)
-    _blocks: dict[Sensor, list[kernel_sum.Block]] = field(default_factory=dict)
-    _kernels: dict[tuple[Sensor, ...], Member] = field(default_factory=dict)
+    _blocks: dict[Sensor, list[Block]] = field(default_factory=dict)
+    _kernels: dict[tuple[Sensor, ...], KernelSum] = field(default_factory=dict)
 
     def member(self, name: str) -> Member:
         if name not in self._members:
             self._members[name] = self._fit(name)
         return self._members[name]
+
+    def for_scans(self, field_scans: FieldScans) -> "Methods":
+        """The same methods for other XRF noise, keeping what does not depend on it."""
+        kept = {name: member for name, member in self._members.items() if name in ("visnir", "kernel visnir")}
+        task = replace(self.task, field_scans=field_scans)
+        return replace(
+            self, task=task, choices=dict(self.choices), weights={}, _members=kept, _selections=dict(self._selections)
+        )
 
     def choose(self, names: Sequence[str], sensors: tuple[Sensor, ...]) -> tuple[Member, list[str]]:
         """The answer from these sensors among these methods, and its name for each attribute."""
@@ -135,21 +146,28 @@ class Methods:
 
     def _kernel(self, sensors: tuple[Sensor, ...]) -> Member:
         if sensors not in self._kernels:
-            blocks = [block for sensor in sensors for block in self._kernel_blocks(sensor)]
-            self._kernels[sensors] = kernel_sum.kernel_member(self.task, blocks)
-        return self._kernels[sensors]
+            self._kernels[sensors] = KernelSum(
+                self.task, [block for sensor in sensors for block in self._kernel_blocks(sensor)]
+            )
+        key = " ".join(("kernel", *sensors))
+        if key not in self._members:
+            self._members[key] = self._kernels[sensors].member(self.task.field_scans, not self.task.averages)
+        return self._members[key]
 
-    def _kernel_blocks(self, sensor: Sensor) -> list[kernel_sum.Block]:
+    def _kernel_blocks(self, sensor: Sensor) -> list[Block]:
+        """A recipe that names no blocks for a sensor takes the default's."""
         if sensor not in self._blocks:
-            default = load_recipe("auto")
-            recipe = self.recipe if self.recipe.sensor(sensor).kernel != Kernel() else default
-            names, training = recipe.sensor(sensor).kernel, self.task.training
-            blocks = self._blocks[sensor] = []
-            for each_variable, views in enumerate([names.linear, names.each_variable]):
-                for view in self._views(recipe, sensor, views).values():
-                    blocks += kernel_sum.linear_blocks(training, view.expr, bool(each_variable))
-            for view in self._views(recipe, sensor, names.radial).values():
-                blocks += kernel_sum.radial_blocks(training, view.expr)
+            recipe = self.recipe if self.recipe.sensor(sensor).kernel != Kernel() else load_recipe("auto")
+            names = recipe.sensor(sensor).kernel
+            self._blocks[sensor] = [
+                make(self.task.training, view.expr)
+                for make, views in (
+                    (linear_block, names.linear),
+                    (variables_block, names.each_variable),
+                    (radial_block, names.radial),
+                )
+                for view in self._views(recipe, sensor, views).values()
+            ]
         return self._blocks[sensor]
 
     def _fused(self, name: str) -> Member:

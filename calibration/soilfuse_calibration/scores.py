@@ -7,6 +7,7 @@ from soilfuse_drivers.scans import Array
 
 _RPD_CLASSES = ((3.0, "excellent"), (2.0, "good"), (1.4, "reasonable"), (0.0, "poor"))  # Chang et al., via Tavares
 _LEAST_R2 = 0.2
+_LEAST_RPIQ = 1.5  # what that R² gives for normally distributed values
 _RESAMPLES = 400
 
 
@@ -25,7 +26,11 @@ def has_skill(predicted: Array, measured: Array, soils: Array) -> bool:
     """Whether held-out predictions explain a fifth of the variance, with 95 % confidence.
 
     The confidence comes from resampling `soils`, so skill that rests on one or two of them does not count.
+    Where the RPD is poor, the RPIQ must agree: a skewed attribute's variance lies mostly in its tail.
     """
+    scores = score(predicted, measured, soils)
+    if scores.rpd_class == "poor" and scores.rpiq < _LEAST_RPIQ:
+        return False
     known = np.isfinite(measured)
     soil = np.unique(soils[known], return_inverse=True)[1]
     centred = measured[known] - measured[known].mean()

@@ -6,19 +6,16 @@ out. Linear blocks fold into coefficients. Radial ones compare a sample with the
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 from scipy.linalg import lapack
 
-from soilfuse_calibration.components import principal_axes
-from soilfuse_calibration.expression import Expr
-from soilfuse_calibration.preprocessing.training import Training
-from soilfuse_calibration.regressors.formula import Formula, Member, Task
-from soilfuse_calibration.regressors.radial import matern_kernel, squared_distances
+from soilfuse_calibration.field_scans import FieldScans
+from soilfuse_calibration.regressors.formula import Formula, Member, Task, add_up
+from soilfuse_calibration.regressors.kernel_blocks import Block
+from soilfuse_drivers.errors import InputError
 from soilfuse_drivers.scans import Array
 
-_RADIAL_COMPONENTS = 20
 _PRIOR_DEVIATION = 1.25  # of a log weight: a factor of 3.5 either way
 _PRIOR_NOISE = 0.1  # of the attribute's variance
 _ITERATIONS = 40
@@ -26,87 +23,69 @@ _CHUNK_SAMPLES = 200  # a large library's likelihood is the product of a few suc
 _CHUNKS = 5
 
 
-@dataclass(frozen=True, eq=False)
-class Block:
-    """A term, and how dual coefficients become its coefficients. `share` is its part of the prior."""
+class KernelSum:
+    """Constructing it fits the weights. `member` then solves for the noise of some kind of scan."""
 
-    term: Expr
-    gram: Array
-    to_coefficients: Array
-    centre: Array
-    share: float = 1.0
+    def __init__(self, task: Task, blocks: Sequence[Block]) -> None:
+        self._task, self._blocks = task, blocks
+        weights = task.training.weights
+        self._means = np.average(task.targets, axis=0, weights=weights)
+        self._deviations = np.maximum(task.targets.std(axis=0), 1e-300)
+        self._targets = ((task.targets - self._means) / self._deviations).T
+        stride = -(-len(weights) // _CHUNK_SAMPLES)
+        chunks = [slice(first, None, stride) for first in range(min(stride, _CHUNKS))]
+        parts = [[*(block.parts(chunk) for block in blocks), np.diag(1 / weights[chunk])[None]] for chunk in chunks]
+        sizes = [len(each) for each in parts[0][:-1]]
+        prior = np.log([*(1 / (size * len(sizes)) for size in sizes for _ in range(size)), _PRIOR_NOISE])
+        grams = [np.concatenate(each) for each in parts]
+        # For each attribute, each block's weights and then the noise.
+        self._amplitudes = [
+            np.split(_most_likely(grams, [target[chunk] for chunk in chunks], prior), np.cumsum(sizes))
+            for target in self._targets
+        ]
+
+    def member(self, field_scans: FieldScans | None, needs_out_of_fold: bool) -> Member:
+        """With field scans, the fit also minimises how far their noise moves its predictions."""
+        task, blocks, weights = self._task, self._blocks, self._task.training.weights
+        moves = [
+            block.moved(field_scans.jitter(block.term) * np.sqrt(weights.sum())) for block in blocks if field_scans
+        ]
+        duals, out_of_fold = np.empty_like(self._targets), np.zeros_like(self._targets)
+        for attribute, (target, (*own, noise)) in enumerate(zip(self._targets, self._amplitudes)):
+            kernel = np.asarray(sum(block.kernel(each) for block, each in zip(blocks, own)))
+            if needs_out_of_fold or not moves:
+                inverse = _inverse(kernel + np.diag(noise / weights))[0]
+                duals[attribute] = dual = inverse @ target
+                for out in (np.flatnonzero(task.folds == fold) for fold in range(task.folds.max() + 1)):
+                    out_of_fold[attribute, out] = target[out] - np.linalg.solve(inverse[out[:, None], out], dual[out])
+            if moves:
+                stacked = np.vstack(
+                    [kernel * np.sqrt(weights)[:, None], sum(move(each) for move, each in zip(moves, own))]
+                )
+                duals[attribute] = lapack.dpotrs(
+                    _cholesky(stacked.T @ stacked + noise * kernel), kernel @ (weights * target), lower=True
+                )[0]
+        formulas = [Formula({}, self._means)]
+        for block, amplitudes in zip(blocks, zip(*self._amplitudes)):
+            coefficients = block.to_rows @ duals.T * np.array(amplitudes).T * self._deviations
+            formulas.append(Formula({block.term: coefficients}, -block.centre @ coefficients))
+        return Member(add_up(formulas), out_of_fold.T * self._deviations + self._means)
 
 
-def linear_blocks(training: Training, term: Expr, each_variable: bool) -> list[Block]:
-    """One block for all the variables, or one for each, which lets an attribute lean on its own line."""
-    rows = training.values(term)
-    centre = rows.mean(axis=0)
-    centred = rows - centre
-    blocks = []
-    for mask in np.eye(term.width) if each_variable else np.ones((1, term.width)):
-        variance = float((centred**2).mean(axis=0) @ mask)
-        if variance > 0:
-            part = centred * mask
-            share = 1 / term.width if each_variable else 1.0
-            blocks.append(Block(term, part @ part.T / variance, part.T / variance, centre, share))
-    return blocks
-
-
-def radial_blocks(training: Training, term: Expr) -> list[Block]:
-    """On the leading principal components, which keeps the graph small. The length is the mean distance."""
-    _, axes, variances = principal_axes(training.values(term), _RADIAL_COMPONENTS, np.ones(len(training.rows)))
-    if variances.sum() < 1e-200:
-        return []
-    scores = term @ axes
-    kernel = matern_kernel(squared_distances(scores, training.values(scores)), np.sqrt(2 * variances.sum()))
-    gram = training.values(kernel)
-    return [Block(kernel, gram, np.eye(len(gram)), np.zeros(len(gram)))]
-
-
-def kernel_member(task: Task, blocks: Sequence[Block]) -> Member:
-    """If the task has field scans, the fit also minimises how far their noise moves its predictions."""
-    weights = task.training.weights
-    means = np.average(task.targets, axis=0, weights=weights)
-    deviations = np.maximum(task.targets.std(axis=0), 1e-300)
-    targets = (task.targets - means) / deviations
-    shares = np.array([block.share for block in blocks])
-    prior = np.log(np.append(shares / shares.sum(), _PRIOR_NOISE))
-    grams = np.array([*(block.gram for block in blocks), np.diag(1 / weights)])
-    samples = len(targets)
-    stride = -(-samples // _CHUNK_SAMPLES)
-    chunks = [slice(first, None, stride) for first in range(min(stride, _CHUNKS))]
-    chunk_grams = [np.ascontiguousarray(grams[:, chunk, chunk]) for chunk in chunks]
-    jitters = None
-    if field_scans := task.field_scans:
-        jitters = np.array([field_scans.jitter(block.term) @ block.to_coefficients for block in blocks])
-        jitters *= np.sqrt(weights.sum())
-    duals, out_of_fold = np.empty_like(targets), np.empty_like(targets)
-    amplitudes = np.empty((len(grams), targets.shape[1]))
-    for attribute, target in enumerate(targets.T):
-        amplitudes[:, attribute] = _most_likely(chunk_grams, [target[chunk] for chunk in chunks], prior)
-        inverse, _ = _inverse(np.tensordot(amplitudes[:, attribute], grams, 1))
-        duals[:, attribute] = dual = inverse @ target
-        for fold in range(task.folds.max() + 1):
-            out = np.flatnonzero(task.folds == fold)
-            out_of_fold[out, attribute] = target[out] - np.linalg.solve(inverse[out[:, None], out], dual[out])
-        if jitters is not None:
-            *signal, noise = amplitudes[:, attribute]
-            kernel, jitter = np.tensordot(signal, grams[:-1], 1), np.tensordot(signal, jitters, 1)
-            stacked = np.vstack([kernel * np.sqrt(weights)[:, None], jitter])
-            duals[:, attribute] = _inverse(stacked.T @ stacked + noise * kernel)[0] @ (kernel @ (weights * target))
-    terms: dict[Expr, Array] = {}
-    intercept = means.copy()
-    for block, amplitude in zip(blocks, amplitudes):
-        coefficients = block.to_coefficients @ (duals * amplitude * deviations)
-        terms[block.term] = terms.get(block.term, 0) + coefficients
-        intercept -= block.centre @ coefficients
-    return Member(Formula(terms, intercept), out_of_fold * deviations + means)
+def _cholesky(matrix: Array) -> Array:
+    """Overwrites its argument."""
+    matrix.flat[:: len(matrix) + 1] += 1e-12 * matrix.trace() / len(matrix)
+    factor, failed = lapack.dpotrf(matrix.T, lower=True, overwrite_a=True)
+    if failed:
+        raise InputError(
+            "The kernel method cannot be fitted to these spectra. Choose another with --method, such as ls2."
+        )
+    return np.asarray(factor)
 
 
 def _inverse(covariance: Array) -> tuple[Array, float]:
     """The inverse and the log determinant."""
-    covariance.flat[:: len(covariance) + 1] += 1e-12 * covariance.trace() / len(covariance)
-    factor, _ = lapack.dpotrf(covariance.T, lower=True, overwrite_a=True)
+    factor = _cholesky(covariance)
     log_determinant = 2 * float(np.log(factor.diagonal()).sum())
     root, _ = lapack.dtrtri(factor, lower=True, overwrite_c=True)
     return root.T @ root, log_determinant

@@ -1,0 +1,108 @@
+"""What the graph outputs: estimates, their intervals, and each check's distance from its limit.
+
+Estimates have one column for each head and attribute, head by head.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from soilfuse_calibration.counting_noise import CountingNoise, spread_over
+from soilfuse_calibration.cross_validation import HeldOut, fit_domains
+from soilfuse_calibration.domain import upper_limit
+from soilfuse_calibration.estimator import FusedRegressor, answer
+from soilfuse_calibration.expression import Expr, concat
+from soilfuse_calibration.intervals import fit_intervals
+from soilfuse_calibration.model_info import Attribute, Check
+from soilfuse_calibration.regressors.formula import Formula, add_up
+from soilfuse_calibration.samples import Samples
+from soilfuse_drivers.scans import Array
+
+_DISAGREEMENT_FALSE_ALARMS = 0.005
+_HANDOVER = 0.02  # the short scans' coefficients take over as their interval becomes this much the narrower
+
+
+class Outputs:
+    def __init__(
+        self, regressor: FusedRegressor, samples: Samples, held_out: HeldOut, attributes: Sequence[Attribute]
+    ) -> None:
+        layout = regressor.layout
+        self._regressor, self._held_out, self._heads = regressor, held_out, layout.heads
+        self._columns = np.arange(len(self._heads) * len(attributes)).reshape(len(self._heads), -1)
+        self._weights = samples.weights[held_out.rows]
+        self._targets = np.tile(held_out.targets, len(self._heads))
+        soils = [len(np.unique(samples.groups[np.isfinite(values)])) for values in samples.targets.T]
+        self._intervals = fit_intervals(
+            self._unseen(False), self._targets, self._weights, np.tile(soils, len(self._heads))
+        )
+        self._full = self._formula(False).expression()
+        library = samples.spectra[spread_over(len(samples), min(len(samples), 500))]
+        self.noise = CountingNoise(layout, regressor.spectra_, library) if layout.beams else None
+        self.by_name = self._for_this_scan(self.noise) if self.noise else {"estimate": self._full}
+        estimate = self.by_name["estimate"]
+        half = self._intervals.half_width(estimate)
+        half = half * self.by_name["widening"] if self.noise else half
+        lowest = np.tile([-np.inf if a.lowest is None else a.lowest for a in attributes], len(self._heads))
+        highest = np.tile([np.inf if a.highest is None else a.highest for a in attributes], len(self._heads))
+        self.by_name["lo"] = (estimate - half).at_least(lowest).at_most(highest)
+        self.by_name["hi"] = (estimate + half).at_least(lowest).at_most(highest)
+        distances = self._distances(samples, attributes)
+        self.checks = [check for checks in distances for check in checks]
+        self.by_name["distance"] = concat(list(distances.values()))
+
+    def _formula(self, is_short: bool) -> Formula:
+        formulas = (self._regressor.formulas_[answer(head, is_short)] for head in self._heads)
+        return add_up(formula.placed(own, self._columns.size) for formula, own in zip(formulas, self._columns))
+
+    def _unseen(self, is_short: bool) -> Array:
+        return np.hstack([self._held_out.predictions[answer(head, is_short)] for head in self._heads])
+
+    def _for_this_scan(self, noise: CountingNoise) -> dict[str, Expr]:
+        """Of the full scans' and the short scans' coefficients, each attribute takes those that err less at this live time."""
+        widening = (noise.excess @ self._intervals.noise_shares(self._full, noise) + 1).map("Sqrt")
+        if answer(self._heads[0], True) not in self._regressor.formulas_:
+            return {"estimate": self._full, "widening": widening}
+        short, size = self._formula(True), self._columns.size
+        errors = [np.nanmean((self._unseen(is_short) - self._targets) ** 2, axis=0) for is_short in (False, True)]
+        # Never below one, so that a full scan gets the answer that was validated.
+        worse = np.maximum(errors[1] / np.maximum(errors[0], 1e-300), 1)
+        gain = widening - (noise.excess @ self._intervals.noise_shares(short.expression(), noise) + worse).map("Sqrt")
+        share = (gain * (1 / _HANDOVER)).at_least(0).at_most(1)
+        change = add_up([short, self._formula(False) @ -np.eye(size)]).expression()
+        return {"estimate": self._full + change * share, "widening": widening - gain * share}
+
+    def _distances(self, samples: Samples, attributes: Sequence[Attribute]) -> dict[tuple[Check, ...], Expr]:
+        distances: dict[tuple[Check, ...], Expr] = {
+            (Check(sensor, "beyond_library"), Check(sensor, "unlike_library")): domain.distances(
+                self.noise if sensor == "xrf" else None
+            )
+            for sensor, domain in fit_domains(self._regressor, samples).items()
+        }
+        if self.noise:
+            distances[Check("xrf", "count_rate"),] = self._count_rate(self.noise, samples.spectra)
+        if any(both := [{"visnir", "xrf"} <= {*attribute.skilled} for attribute in attributes]):
+            distances[Check("fused", "sensors_disagree"),] = self._disagreement(self._columns[1:, both])
+        return distances
+
+    def _count_rate(self, noise: CountingNoise, spectra: Array) -> Expr:
+        """The rate may leave the library's range by what would move an estimate half its half width, up to 2×."""
+        brighter = noise.rows.copy()
+        brighter[:, noise.layout.columns("xrf")] *= np.exp(0.1)
+        before, after = (self._regressor.run([self._full], rows)[0] for rows in (noise.rows, brighter))
+        moved = np.mean(np.abs(after - before) / self._intervals.at(before), axis=0).max()
+        margin = np.clip(0.05 / max(moved, 1e-9), 0.03, np.log(2))
+        logs = noise.total_rates.map("Log")
+        seen = self._regressor.run([logs], spectra)[0]
+        low, high = seen.min(axis=0) - margin, seen.max(axis=0) + margin
+        offsets: Expr = (logs - (low + high) / 2) * (2 / (high - low))
+        return (offsets * offsets).reduce("Max")
+
+    def _disagreement(self, columns: Array) -> Expr:
+        """The squared differences between the two sensors' own estimates, over their held-out limit."""
+        identity = np.eye(self._columns.size)
+        contrast = identity[:, columns[0]] - identity[:, columns[1]]
+        differences = self._unseen(False) @ contrast
+        usual = np.maximum(np.sqrt(np.mean(differences**2, axis=0)), 1e-150)
+        limit = upper_limit(((differences / usual) ** 2).sum(axis=1), self._weights, _DISAGREEMENT_FALSE_ALARMS)
+        scaled: Expr = self.by_name["estimate"] @ (contrast / usual / np.sqrt(limit))
+        return (scaled / self.by_name["widening"].take(columns[1])).reduce("SumSquare")
