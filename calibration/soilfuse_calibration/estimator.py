@@ -57,12 +57,13 @@ class FusedRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: 
     ) -> Self:
         """Rows that share one of `groups` are replicates. `wet` holds the same soils' reflectance when
         wet, with NaN rows where there is none, and turns on EPO."""
+        self.fit_samples(Samples.checked(self.layout, X, y, sample_weight, groups, wet))
         self.single_target_ = np.ndim(y) == 1
-        return self.fit_samples(Samples.checked(self.layout, X, y, sample_weight, groups, wet))
+        return self
 
     def fit_samples(self, samples: Samples, methods: list[str] | None = None) -> Self:
         """`methods` holds a fold to the methods of the model that it validates."""
-        self.n_features_in_ = self.layout.width
+        self.n_features_in_, self.single_target_ = self.layout.width, False
         self.recipe_ = self.recipe if isinstance(self.recipe, Recipe) else load_recipe(self.recipe)
         self.spectra_ = source("spectra", self.layout.width)
         self.methods_ = methods or self._methods_for(samples)

@@ -37,6 +37,8 @@ def fold(outputs: Sequence[Expr]) -> list[Expr]:
 
 
 def _rebuilt(expr: Expr, folded: dict[Expr, Expr]) -> Expr:
+    if not expr.operands:
+        return expr
     return replace(expr, operands=tuple(folded[x] if isinstance(x, Expr) else x for x in expr.operands))
 
 

@@ -202,7 +202,7 @@ class Positions(Command, frozen=True):
 
 
 class Replay(Command, frozen=True):
-    seq: Annotated[int, Meta(ge=1, lt=2**63)] = 1
+    seq: Annotated[int, Meta(ge=1, le=2**62)] = 1
     stream: str | None = None
 
     def run(self, station: Station, dialogue: Dialogue) -> Outcome:

@@ -87,9 +87,9 @@ def variables_block(training: Training, term: Expr) -> Block:
 
 
 def radial_block(training: Training, term: Expr) -> Block:
-    """On the leading principal components, which keeps the graph small. The length is the mean distance."""
+    """On the leading principal components, which keeps the graph small. The length is the samples' spread."""
     _, axes, variances = principal_axes(training.values(term), _RADIAL_COMPONENTS, np.ones(len(training.rows)))
     scores = term @ axes
-    kernel = matern_kernel(squared_distances(scores, training.values(scores)), np.sqrt(2 * variances.sum()))
+    kernel = matern_kernel(squared_distances(scores, training.values(scores)), np.sqrt(variances.sum()))
     gram = training.values(kernel)
     return _Whole(kernel, np.zeros(len(gram)), np.eye(len(gram)), gram)

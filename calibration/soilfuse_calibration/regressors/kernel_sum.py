@@ -16,8 +16,8 @@ from soilfuse_calibration.regressors.kernel_blocks import Block
 from soilfuse_drivers.errors import InputError
 from soilfuse_drivers.scans import Array
 
-_PRIOR_DEVIATION = 1.25  # of a log weight: a factor of 3.5 either way
-_PRIOR_NOISE = 0.1  # of the attribute's variance
+_PRIOR_DEVIATION = 1.5  # of a log weight: a factor of 4.5 either way
+_PRIOR_NOISE = 0.05  # of the attribute's variance
 _ITERATIONS = 40
 _CHUNK_SAMPLES = 200  # a large library's likelihood is the product of a few such chunks'
 _CHUNKS = 5

@@ -113,7 +113,9 @@ def _workbook(path: Path, sheet: str | None) -> tuple[str, str, Iterator[Row]]:
             book = CalamineWorkbook.from_filelike(file)
         if sheet is not None and sheet not in book.sheet_names:
             raise InputError(f'{path} has no sheet "{sheet}". Its sheets are {", ".join(book.sheet_names)}.')
-        sheets = [book.get_sheet_by_name(name) for name in ([sheet] if sheet else book.sheet_names)]
+        sheets = [
+            book.get_sheet_by_name(name, load_merged_cells=False) for name in ([sheet] if sheet else book.sheet_names)
+        ]
     except CalamineError as error:
         raise InputError(f"{path} does not open as a workbook: {error}. Save it again as .xlsx or CSV.") from error
     tables = [each for each in sheets if each.height > 1 and each.width > 1] or sheets[:1]

@@ -132,3 +132,16 @@ def restore(
     from soilfuse_daemon.backup import restore as restore_backup
 
     print(restore_backup(archive, config))
+
+
+@app.command()
+def schemas(out: Annotated[Path, Option(help="The folder to write them to.")]) -> None:
+    """Write a JSON Schema for each MQTT message."""
+    import json
+
+    from soilfuse_daemon.mqtt.schemas import json_schemas
+
+    out.mkdir(parents=True, exist_ok=True)
+    for name, schema in json_schemas().items():
+        (out / f"{name}.json").write_text(json.dumps(schema, indent=1) + "\n", encoding="utf-8")
+    print(f"Wrote the schemas to {out}.")

@@ -9,6 +9,7 @@ import socket
 import struct
 import threading
 import time
+import weakref
 from collections.abc import Sequence
 from types import SimpleNamespace
 from typing import Any
@@ -117,7 +118,7 @@ class _Backend(usb.backend.IBackend):  # type: ignore[misc]
         return False
 
     def reset_device(self, handle: int) -> None:
-        """Sends nothing, since seabreeze calls it from a finaliser, perhaps in mid-transfer."""
+        """Opening a device empties its queues, so there is nothing left to do."""
 
     def set_configuration(self, handle: int, value: int) -> None:
         self._request(_WRITE, handle, 0, 0)
@@ -141,15 +142,12 @@ class _Backend(usb.backend.IBackend):  # type: ignore[misc]
         memoryview(buffer)[: len(data)] = data
         return len(data)
 
-    def _finalize_object(self) -> None:
-        if self._connection:
-            self._connection.close()
-
     def _request(self, operation: int, number: int, endpoint: int, size: int, data: bytes = b"") -> bytes:
         with self._lock:
             try:
                 if self._connection is None:
                     self._connection = socket.create_connection((HOST, self._port), 70)
+                    weakref.finalize(self, self._connection.close)
                     self._connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
                 self._connection.sendall(_REQUEST.pack(operation, number, endpoint, size) + data)
                 if (length := struct.unpack("<i", receive(self._connection, 4))[0]) < 0:

@@ -151,11 +151,15 @@ class Ocean:
         from seabreeze.pyseabreeze.devices import SeaBreezeDevice
         from seabreeze.pyseabreeze.transport import IPv4Transport, USBTransport, USBTransportHandle
 
+        class Handle(USBTransportHandle):
+            def __del__(self) -> None:
+                """The library's finaliser resets the device, which by then a new link may be using."""
+
         # Its search for network spectrometers sends multicast, which has no place on a farm's network.
         IPv4Transport.list_devices = classmethod(lambda cls, **_: ())  # type: ignore[method-assign,assignment]
         for found in find_usb(settings.usb_backend, VENDOR):
             if (found.idVendor, found.idProduct) in USBTransport.vendor_product_ids:
-                self._devices.append(SeaBreezeDevice(USBTransportHandle(_traced(found))))
+                self._devices.append(SeaBreezeDevice(Handle(_traced(found))))
                 self._devices[-1].open()
         attached = {device.serial_number: device for device in self._devices}
         wanted = settings.serial_numbers or tuple(attached)

@@ -143,7 +143,7 @@ class SciAps:
     def ensure_off(self) -> None:
         if self._known_off:
             return
-        if _code(self._call("POST", "/abort")) not in (0, 1):
+        if outcome_code(self._call("POST", "/abort")) not in (0, 1):
             raise InstrumentError(f"{self.name} refused to abort.")
         if self._pending and not wait([self._pending], self._settings.timeout_s).done:
             raise InstrumentError(f"{self.name} goes on scanning after being told to stop.")
@@ -169,7 +169,7 @@ class SciAps:
             if time.monotonic() > deadline:
                 raise InstrumentError(f"{self.name} ran past its time.")
         outcome = self._pending.result()
-        code = _code(outcome)
+        code = outcome_code(outcome)
         self._known_off = code in (0, 1)
         if code:
             raise ScanRefusedError(
@@ -211,7 +211,7 @@ class SciAps:
         return reply
 
 
-def _code(outcome: dict[str, Any]) -> int:
+def outcome_code(outcome: dict[str, Any]) -> int:
     """0 for success. The vendor's examples give status as a name and its code gives a number; both occur."""
     if str(outcome.get("abortedByUser")).lower() == "true":
         return 1

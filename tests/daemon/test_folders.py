@@ -1,0 +1,146 @@
+"""Watched folders, and folders of files for calibrate and predict."""
+
+import csv
+import shutil
+
+import numpy as np
+import pytest
+
+from soilfuse_drivers.scans import Beam
+from support.processes import soilfuse, wait_for
+from support.station import SOILS, Lab, stored_results
+
+KEV, NM = 0.02 * np.arange(2048), np.arange(350.0, 2501)
+PATTERN = {"driver": "folder", "pattern": "{sample}_*_{replicate}", "replicates": 2, "settle_s": 1}
+
+
+def write_emsa(path, soil, kv, seed=0):
+    counts = np.random.default_rng([seed, *path.name.encode()]).poisson(soil.rates(Beam(kv, 30, 1), KEV) * 80)
+    head = f"#FORMAT : EMSA/MAS\n#NPOINTS : 2048\n#XUNITS : keV\n#DATATYPE : XY\n#LIVETIME : 80\n#BEAMKV : {kv}\n#PROBECUR : 30000\n#SPECTRUM :\n"
+    path.write_text(head + "".join(f"{kev:.2f}, {count}\n" for kev, count in zip(KEV, counts)) + "#ENDOFDATA :\n")
+
+
+def write_sed(path, soil):
+    values = soil.reflectance(NM) + np.random.default_rng(list(path.name.encode())).normal(0, 3e-4, len(NM))
+    head = "Version: 2.2\nInstrument: PSR\nDetectors: 512\nChannels: 2151\nData:\nWvl\tReflect. %\n"
+    path.write_text(head + "".join(f"{nm}\t{100 * value:.4f}\n" for nm, value in zip(NM, values)))
+
+
+def write_sample(xrf, visnir, sample, soil):
+    for replicate in (1, 2):
+        for kv in (15, 45) if xrf else ():
+            write_emsa(xrf / f"{sample}_{kv}_{replicate}.msa", soil, kv)
+        if visnir:
+            write_sed(visnir / f"{sample}_nir_{replicate}.sed", soil)
+
+
+@pytest.fixture
+def lab(tmp_path, model_path):
+    folders = {name: PATTERN | {"path": str(tmp_path / name)} for name in ("xrf", "visnir")}
+    for name in folders:
+        (tmp_path / name).mkdir()
+    with Lab(tmp_path, model=model_path, **folders) as lab:
+        yield lab
+
+
+def look(lab):
+    """Two looks, a settling time apart."""
+    with lab.station.occupied(type("Quiet", (), {"listeners": [], "prompt": None, "doing": "", "progress": None})()):
+        for _ in range(2):
+            lab.station.folders.look()
+            lab.clock.advance(2)
+    return stored_results(lab.state)
+
+
+def test_a_sample_waits_for_all_its_files_across_a_restart_and_each_is_taken_once(lab, tmp_path):
+    write_sample(tmp_path / "xrf", None, "007", SOILS[0])
+    (last := tmp_path / "xrf/007_45_2.msa").rename(tmp_path / "later")
+    assert look(lab.start()) == []
+    assert "2 more vis-NIR; 1 more XRF at 45 kV" in soilfuse("status", "--state", lab.state).stdout
+    lab.start()
+    write_sample(None, tmp_path / "visnir", "007", SOILS[0])
+    (tmp_path / "later").rename(last)
+    (result,) = look(lab)
+    assert (result["sample"], result["quality"], lab.waiting_for(), lab.station.state().waiting_samples) == (
+        "007",
+        "ok",
+        [],
+        [],
+    )
+    assert result["values"]["Clay"] == pytest.approx(SOILS[0].attributes()[0], abs=25)
+    assert (len(look(lab.start())), lab.count("scans")) == (1, 6)
+
+
+def test_the_watcher_runs_by_itself_and_waits_until_a_file_is_whole(lab, tmp_path):
+    write_sed(path := tmp_path / "visnir/a_nir_1.sed", SOILS[0])
+    content = path.read_bytes()
+    lab.start()
+    for size in (1000, 9000):
+        path.write_bytes(content[:size])
+        lab.clock.advance(0.6)
+    path.write_bytes(content)
+    wait_for(lambda: lab.clock.advance(0.05) or lab.count("scans"))
+    assert "bad_files" not in lab.warnings()
+
+
+def test_a_late_or_corrected_file_raises_the_revision(lab, tmp_path):
+    write_sample(tmp_path / "xrf", None, "a", SOILS[0])
+    look(lab.start())
+    early = lab.do("finish", sample="a").data
+    assert (early.sensors, early.quality) == (["xrf"], "degraded")
+    write_sample(None, tmp_path / "visnir", "a", SOILS[0])
+    whole = look(lab)[-1]
+    assert (whole["id"], whole["quality"], whole["revision"] > 1) == (early.id, "ok", True)
+    write_emsa(tmp_path / "xrf/a_15_1.msa", SOILS[0], 15, seed=1)
+    corrected = look(lab)[-1]
+    assert (corrected["revision"], corrected["live_time_s"], lab.count("scans")) == (whole["revision"] + 1, 320, 7)
+
+
+def test_bad_files_are_reported_and_nothing_is_deleted_or_stopped(lab, tmp_path):
+    write_sample(tmp_path / "xrf", tmp_path / "visnir", "a", SOILS[0])
+    (tmp_path / "xrf/b_15_1.msa").write_bytes((tmp_path / "xrf/a_15_1.msa").read_bytes()[:5000])
+    shutil.copy(tmp_path / "xrf/a_15_1.msa", tmp_path / "xrf/c_15_1.msa")
+    write_emsa(tmp_path / "xrf/unnamed.msa", SOILS[1], 15)
+    assert len(look(lab.start())) == 1
+    assert all(
+        cause in lab.warnings()["bad_files"] for cause in ("cut short", "same content as a_15_1.msa", "not named as")
+    )
+    assert len(list((tmp_path / "xrf").iterdir())) == 7
+
+
+def test_files_join_a_sample_measured_live_and_a_subfolder_names_the_job(tmp_path, model_path):
+    (tmp_path / "xrf/north").mkdir(parents=True)
+    with Lab(tmp_path, PATTERN | {"path": str(tmp_path / "xrf")}, model=model_path).start() as lab:
+        lab.do("job", name="north")
+        assert lab.measure("a", SOILS[2]) is None
+        lab.do("job", name="south")
+        write_sample(tmp_path / "xrf/north", None, "a", SOILS[2])
+        (result,) = look(lab)
+    assert (result["job"], result["sensors"], result["quality"]) == ("north", ["visnir", "xrf"], "ok")
+
+
+def test_calibrate_and_predict_read_folders_and_agree_with_the_station(lab, tmp_path):
+    for number, soil in enumerate(SOILS):
+        write_sample(tmp_path / "xrf", tmp_path / "visnir", f"s{number}", soil)
+    (tmp_path / "lab.csv").write_text(
+        "id,Clay\n" + "".join(f"s{n},{soil.attributes()[0]}\n" for n, soil in enumerate(SOILS[1:], 1))
+    )
+    spectra = ["--visnir", tmp_path / "visnir", "--xrf", tmp_path / "xrf", "--pattern", PATTERN["pattern"]]
+    soilfuse(
+        "calibrate",
+        "--lab",
+        tmp_path / "lab.csv",
+        *spectra,
+        "--out",
+        lab.state / "station.onnx",
+        "--validate",
+        "cv:1x3",
+    )
+    soilfuse("predict", lab.state / "station.onnx", *spectra, "--out", tmp_path / "out.csv")
+    with (tmp_path / "out.csv").open() as file:
+        predicted = {row["id"]: float(row["Clay"] or row["Clay_extrapolated"]) for row in csv.DictReader(file)}
+    assert predicted["s0"] == pytest.approx(SOILS[0].attributes()[0], abs=15)
+    published = {
+        result["sample"]: result["values"]["Clay"] or result["extrapolated"]["Clay"] for result in look(lab.start())
+    }
+    assert published == pytest.approx(predicted, rel=1e-5)

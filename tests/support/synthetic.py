@@ -1,0 +1,36 @@
+"""Small synthetic libraries and models."""
+
+import csv
+from functools import cache
+
+from soilfuse_calibration import calibrate, join
+from soilfuse_daemon.demo.programme import synthetic_library
+
+
+@cache
+def training_set(count=60, seed=1):
+    return join(*synthetic_library(count, seed))
+
+
+@cache
+def synthetic_model_bytes(method="ls2"):
+    return calibrate(training_set(100), method=method, validate="cv:1x5").model_bytes()
+
+
+def write_table(path, rows, **dialect):
+    with path.open("w", newline="", encoding="utf-8") as file:
+        csv.writer(file, **dialect).writerows(rows)
+    return path
+
+
+def write_tables(folder, count=30, seed=1):
+    """The options for a library's tables, and the path of its lab values."""
+    library, lab = synthetic_library(count, seed)
+    options = []
+    for sensor in library.layout.sensors:
+        for number, (columns, axis) in enumerate(library.layout.parts(sensor)):
+            rows = ([sample, *row] for sample, row in zip(library.ids, library.spectra[:, columns].round(6).tolist()))
+            options += [f"--{sensor}", write_table(folder / f"{sensor}{number}.csv", [["id", *axis.round(4)], *rows])]
+    headings = [f"{name} ({unit})" if unit else name for name, unit in zip(lab.attributes, lab.units)]
+    rows = ([sample, *row] for sample, row in zip(lab.ids, lab.values.round(2).tolist()))
+    return options, write_table(folder / "lab.csv", [["id", *headings], *rows])
