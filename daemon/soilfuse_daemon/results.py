@@ -51,7 +51,7 @@ class Results:
                 units = predictor.units
             live_time_s = sum(each.weight for each in reduced if each.sensor == "xrf")
             model = predictor.model.id if predictor.model else None
-            return self._publish(measurement, prediction, units, model, round(live_time_s, 2) or None)
+            return self.publish(measurement, prediction, units, model, round(live_time_s, 2) or None)
 
     def amend(self, number: int, flag: str | None = None, **changes: Any) -> Result | None:
         """Changes a measurement's record or adds a flag, and publishes its last prediction again with that."""
@@ -70,9 +70,9 @@ class Results:
             for each in [flag, "voided" if measurement.voided else None]:
                 if each:
                     prediction.add_flag(each)
-            return self._publish(measurement, prediction, last.units, last.model, last.live_time_s)
+            return self.publish(measurement, prediction, last.units, last.model, last.live_time_s)
 
-    def _publish(
+    def publish(
         self,
         measurement: Measurement,
         prediction: Prediction,

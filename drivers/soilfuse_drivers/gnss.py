@@ -60,7 +60,12 @@ class NmeaDecoder:
             self._instant, self._fix, self._has_gga = sentence.time, None, False
         is_gga = sentence.msgID == "GGA"
         if is_gga:
-            quality = sentence.quality
+            # Some receivers claim a fix while they still use too few satellites for one.
+            quality = sentence.quality if sentence.numSV == "" or sentence.numSV >= 3 else 0
+            self._has_gga = True
+            self._fix = self._fix if quality in _MEASURED else None
+        elif self._has_gga and self._fix is None:
+            quality = 0
         else:
             quality = _RMC_QUALITIES.get(getattr(sentence, "posMode", "")) if sentence.status == "A" else 0
         lat, lon = sentence.lat, sentence.lon
@@ -77,11 +82,13 @@ class NmeaDecoder:
                 day += _ROLLOVER
             self._dated = datetime.combine(day, sentence.time, UTC)
         fix = self._fix or Fix(float(lat), float(lon))
-        fix = replace(fix, time=self._when(sentence.time), quality=fix.quality if self._has_gga else quality)
+        fix = replace(
+            fix, time=self._when(sentence.time), quality=fix.quality if self._has_gga and not is_gga else quality
+        )
         if not is_gga:
             speed, course = (None if value == "" else float(value) for value in (sentence.spd, sentence.cog))
             fix = replace(fix, speed_m_s=speed and speed * _M_S_A_KNOT, course_deg=course)
-        self._fix, self._has_gga = fix, self._has_gga or is_gga
+        self._fix = fix
         return fix
 
     def _when(self, instant: time) -> datetime | None:

@@ -6,6 +6,7 @@ import shutil
 import numpy as np
 import pytest
 
+from soilfuse_daemon.acquisition.dialogue import Dialogue
 from soilfuse_drivers.scans import Beam
 from support.processes import soilfuse, wait_for
 from support.station import SOILS, Lab, stored_results
@@ -45,7 +46,7 @@ def lab(tmp_path, model_path):
 
 def look(lab):
     """Two looks, a settling time apart."""
-    with lab.station.occupied(type("Quiet", (), {"listeners": [], "prompt": None, "doing": "", "progress": None})()):
+    with lab.station.occupied(Dialogue()):
         for _ in range(2):
             lab.station.folders.look()
             lab.clock.advance(2)

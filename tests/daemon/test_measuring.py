@@ -1,11 +1,13 @@
 """The procedure at a station, on emulators."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 from soilfuse_calibration import calibrate, join
+from soilfuse_calibration.model_info import Provenance
 from soilfuse_daemon.demo.programme import synthetic_library
 from soilfuse_daemon.store.measurements import Selection
 from soilfuse_daemon.store_library import library_of, stored_samples
@@ -69,8 +71,8 @@ def test_a_large_drift_revises_the_results_between_the_two_whites(lab):
     lab.do("reference")
     revised = stored_results(lab.state)[-1]
     assert (revised["id"], revised["revision"], "white_drift" in revised["flags"]) == (first.id, 2, True)
-    truth = SOILS[0].attributes()[1]
-    assert abs(revised["values"]["OC"] - truth) < abs((first.values["OC"] or first.extrapolated["OC"]) - truth)
+    ((_, reduced), *_) = lab.station.rig.results.reduce(1, lab.station.rig.models["station"]).values()
+    assert np.mean(reduced.seen[1] / SOILS[0].reflectance(reduced.seen[0])) == pytest.approx(1, abs=0.003)
 
 
 @pytest.mark.parametrize("visnir", ["ocean", "asd"])
@@ -266,7 +268,7 @@ def test_a_check_soil_out_of_tolerance_marks_earlier_results(lab):
 
 def other_model(method="ls2", beams=None, **provenance):
     library, values = synthetic_library(40, 3, beams)
-    object.__setattr__(library, "provenance", type(library.provenance)(**provenance))
+    library = replace(library, provenance=Provenance(**provenance))
     return calibrate(join(library, values), method=method, validate="cv:1x3").model_bytes()
 
 

@@ -91,8 +91,9 @@ def test_a_refused_result_is_kept_counted_and_sent_once_allowed(lab, mosquitto, 
 
 
 def test_a_replay_sends_the_same_messages_again_from_a_seq(lab, subscriber):
+    lab.start()
     for sample in "abc":
-        (lab.station or lab.start()) and lab.measure(sample)
+        lab.measure(sample)
     first = list(subscriber.results(3))
     response = subscriber.request("replay", seq=2, transaction="t1")
     assert (response["status"], response["transaction"], response["data"]) == ("ok", "t1", {"count": 2})
@@ -209,7 +210,7 @@ def test_tls_with_a_client_certificate_and_a_password_that_stays_secret(lab, mos
 
 def test_the_documented_bridge_and_acl_carry_a_station_and_keep_it_to_its_own_topics(lab, mosquitto, tmp_path):
     recipes, office = PROJECT / "docs/recipes", Mosquitto(tmp_path / "office")
-    pem, key = certificate(tmp_path, "office")
+    pem, _ = certificate(tmp_path, "office")
     passwords(tmp_path, **{"pi-1": "change-me", "dashboard": "look"})
     shutil.copy(recipes / "soilfuse.acl", tmp_path)
     places = {

@@ -10,12 +10,14 @@ import numpy as np
 import pytest
 
 from soilfuse_calibration import read_lab, read_library
+from soilfuse_daemon.acquisition.dialogue import Dialogue
 from soilfuse_daemon.acquisition.track import Track
 from soilfuse_daemon.board import Board
 from soilfuse_drivers.emulators.bench import WHITE_DISC, Specimen, library_specimen
 from soilfuse_drivers.emulators.clocks import FastClock
 from soilfuse_drivers.emulators.field import Vehicle
 from soilfuse_drivers.emulators.gnss import GnssEmulator
+from soilfuse_drivers.emulators.synthetic import SyntheticSoil
 from soilfuse_drivers.geography import LocalPlane
 from soilfuse_drivers.gnss import GnssSettings
 from support.data import estimates
@@ -127,7 +129,7 @@ def test_frames_that_are_not_soil_never_reach_a_result(lab, bad, cause):
 def test_an_overdue_white_flags_the_survey_and_the_next_one_corrects_it(lab):
     lab.bench.lamp_drift_an_hour, soil = -0.03, SOILS[3].specimen()
     drive(start_survey(lab, lambda moment: soil), 10)
-    with lab.station.occupied(type("Quiet", (), {"listeners": [], "prompt": None, "doing": "", "progress": None})()):
+    with lab.station.occupied(Dialogue()):
         lab.clock.advance(31 * 60)
     drive(lab, 10)
     wait_for(lambda: "reference_due" in newest(lab)[-1]["flags"])
@@ -155,10 +157,11 @@ def test_a_stop_gives_a_fused_sample_in_place_and_the_survey_goes_on(lab):
 
 def test_after_a_power_cut_the_survey_resumes_flagged_and_fires_nothing(tmp_path, model_path):
     with Lab(tmp_path, model=model_path, clock=FastClock(5), survey={"average_s": 0.05}) as lab:
-        lab.bench.ground = lambda moment, soil=SOILS[3].specimen(): soil
+        lab.soil = SOILS[3].specimen()
+        lab.bench.ground = lambda moment: lab.soil
         with lab.daemon() as daemon:
             lab.ask("survey", running=True)
-            lab.bench.under_probe = lab.bench.ground(0)
+            lab.bench.under_probe = lab.soil
             before = wait_for(lambda: lab.status()["seq"])
             daemon.kill()
         with lab.daemon():
@@ -210,7 +213,9 @@ def test_a_new_field_goes_from_a_rejected_survey_through_select_and_the_lab_to_a
 
     clock = Visits()
     clock.vehicle = type(
-        "Hops", (), {"speed_m_s": 0.0, "antenna": lambda _, second: (*table.values[own[clock.point(second)], :2], 0.0)}
+        "Hops",
+        (),
+        {"speed_m_s": 0.0, "antenna": lambda _, second: (*table.values[own[clock.point(second)], :2].tolist(), 0.0)},
     )()
     with Lab(tmp_path, None, "asd", tmp_path / "old.onnx", clock, survey={"average_s": 0.5}) as lab:
         lab.bench.visnir_noise = False
@@ -254,8 +259,6 @@ def test_a_new_field_goes_from_a_rejected_survey_through_select_and_the_lab_to_a
 
 
 def test_a_rejected_field_is_announced_within_a_minute_and_bags_tie_its_frames_to_the_lab(lab, tmp_path):
-    from soilfuse_drivers.emulators.synthetic import SyntheticSoil
-
     def moist(moment_s):
         return SyntheticSoil(FIELD.soil(*lab.clock.vehicle.pose(moment_s)[:2]).traits, 0.15)
 

@@ -48,7 +48,7 @@ def test_sigterm_turns_the_beam_off_and_a_restart_fires_nothing(tmp_path, xrf):
 
 @pytest.mark.parametrize("sent", [signal.SIGKILL, signal.SIGSTOP])
 def test_the_mini_x2_goes_off_when_the_daemon_is_killed_or_frozen(tmp_path, sent):
-    with Lab(tmp_path, "amptek", None, clock=Clock(), procedure=LONG) as lab, lab.daemon() as daemon:
+    with Lab(tmp_path, "amptek", None, clock=Clock(), procedure=LONG | {"positions": 1}) as lab, lab.daemon() as daemon:
         thread = fire(lab)
         os.kill(daemon.pid, sent)
         wait_for(lambda: lab.xrf.tube.beam is None, 4)

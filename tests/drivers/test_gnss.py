@@ -33,7 +33,8 @@ def test_fixes_match_gpsds_own_decodes(data, name):
         datetime.fromisoformat(report["time"]): report for report in reports if "lat" in report and report["mode"] > 1
     }
     assert len(positioned) > 10
-    assert fixes.keys() - {None} == positioned.keys()
+    # gpsd reports at the end of a receiver's cycle, so it has nothing for two cycles that bt451 cuts short.
+    assert len(fixes.keys() - {None} - positioned.keys()) == (2 if name == "bt451" else 0)
     for when, report in positioned.items():
         assert (fixes[when].lat_deg, fixes[when].lon_deg) == pytest.approx((report["lat"], report["lon"]), abs=2e-8)
         assert fixes[when].speed_m_s is None or fixes[when].speed_m_s == pytest.approx(report["speed"], abs=2e-3)

@@ -1,9 +1,11 @@
 """Small synthetic libraries and models."""
 
 import csv
+from dataclasses import replace
 from functools import cache
 
 from soilfuse_calibration import calibrate, join
+from soilfuse_calibration.model_info import Provenance
 from soilfuse_daemon.demo.programme import synthetic_library
 
 
@@ -14,7 +16,10 @@ def training_set(count=60, seed=1):
 
 @cache
 def synthetic_model_bytes(method="ls2"):
-    return calibrate(training_set(100), method=method, validate="cv:1x5").model_bytes()
+    """Not marked as synthetic, so that tests see only the flags that they cause."""
+    own = training_set(100)
+    own = replace(own, library=replace(own.library, provenance=Provenance()))
+    return calibrate(own, method=method, validate="cv:1x5").model_bytes()
 
 
 def write_table(path, rows, **dialect):

@@ -10,12 +10,13 @@ from soilfuse_calibration.layout import Layout
 from soilfuse_calibration.library import Library
 from soilfuse_calibration.model import Model
 from soilfuse_calibration.model_info import Provenance
+from soilfuse_calibration.prepare import Preparer, Taken
 from soilfuse_calibration.tables.lab import Lab
 from soilfuse_daemon.config import JAVADI_BEAMS, Procedure
 from soilfuse_drivers.clock import Clock
 from soilfuse_drivers.emulators import synthetic
 from soilfuse_drivers.emulators.bench import Bench, Specimen, library_specimen
-from soilfuse_drivers.scans import Array, Beam
+from soilfuse_drivers.scans import Array, Beam, Scan, VisNirScan, XrfScan
 
 _POSITIONS = Procedure().positions
 _SYNTHETIC_LIBRARY, _SYNTHETIC_PLAYED = 150, 100
@@ -54,15 +55,16 @@ def synthetic_library(count: int, seed: int, beams: Sequence[Beam] | None = None
     rng, soils = np.random.default_rng(seed), synthetic.random_soils(count, seed)
     totals = beams or [replace(each.beam(), duration_s=each.seconds * _POSITIONS) for each in JAVADI_BEAMS]
     wavelengths, energies = np.arange(400.0, 2401.0, 5.0), 0.02 * np.arange(2048)
-    rows = [
-        np.concatenate([
-            soil.reflectance(wavelengths) + rng.normal(0, 2e-4, len(wavelengths)),
-            *(rng.poisson(soil.rates(beam, energies) * beam.duration_s) / beam.duration_s for beam in totals),
-        ])
-        for soil in soils
-    ]  # fmt: skip
-    ids = [f"synthetic-{seed}-{number}" for number in range(1, count + 1)]
     layout = Layout.of(wavelengths, [energies] * len(totals), totals)
+    preparer, rows = Preparer(layout), []
+    for soil in soils:
+        reflectance = soil.reflectance(wavelengths) + rng.normal(0, 2e-4, len(wavelengths))
+        scans: list[Scan] = [VisNirScan(reflectance[None], wavelengths)]
+        for beam in totals:
+            counts = rng.poisson(soil.rates(beam, energies) * beam.duration_s)
+            scans.append(XrfScan(counts, 0, energies[1], beam.duration_s, None, beam.voltage_kv, beam.current_ua))
+        rows.append(preparer.pool([preparer.reduce(Taken(scan)) for scan in scans]).row)
+    ids = [f"synthetic-{seed}-{number}" for number in range(1, count + 1)]
     library = Library(
         "the synthetic library",
         ids,

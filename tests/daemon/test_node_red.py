@@ -1,0 +1,59 @@
+"""The shipped flow, in a real Node-RED, seen in a real browser."""
+
+import shutil
+
+import pytest
+
+from support.browser import open_page
+from support.data import PROJECT
+from support.processes import background, free_port, wait_for
+from support.results import filling
+from support.station import Lab
+
+MODULES = PROJECT / ".venv/node-red/node_modules"
+SHOWN = "Object.values(polygons).filter((each) => each.name?.length === 26).map((each) => each.getPopup().getContent())"
+
+
+def test_each_point_shows_once_through_a_duplicate_a_replay_and_a_revision(browser, mosquitto, subscriber, tmp_path):
+    if not (shutil.which("node") and (MODULES / "node-red").is_dir()):
+        pytest.skip("needs Node-RED, which .ci/run installs")
+    (home := tmp_path / "node-red").mkdir()
+    (home / "node_modules").symlink_to(MODULES)
+    (home / "flows.json").write_text(
+        (PROJECT / "docs/recipes/node-red.json").read_text().replace('"1883"', f'"{mosquitto.port}"')
+    )
+    port, log = free_port(), tmp_path / "node-red.log"
+    (home / "settings.js").write_text(
+        f'module.exports = {{uiHost: "127.0.0.1", uiPort: {port}, disableEditor: true, telemetry: {{enabled: false}}}};'
+    )
+    with filling(tmp_path / "state") as (store, add):
+        for number, sample in enumerate(["a", "b", "<b>c</b>"]):
+            add({"Clay": 200.0 + number}, (10 * number, 0), sample)
+        add({"Clay": 999.0}, (0, 30), "rejected", flags=["unlike_library:xrf"])
+        store.set("job", "north")
+    with (
+        background(["node", MODULES / "node-red/red.js", "--userDir", home, home / "flows.json"], log),
+        Lab(tmp_path, None, None, mqtt={"host": "127.0.0.1", "port": mosquitto.port}) as lab,
+    ):
+        wait_for(lambda: "Connected to broker" in log.read_text(), 90)
+        page, _ = open_page(browser, f"http://127.0.0.1:{port}/soil/")
+
+        def shown(*samples):
+            return wait_for(
+                lambda: (
+                    sorted(text.partition(": Clay")[0].split("</b><br/>")[-1] for text in page.evaluate(SHOWN))
+                    == sorted(samples)
+                )
+            )
+
+        lab.start()
+        shown("a", "b", "&#60;b&#62;c&#60;&#47;b&#62;")
+        lab.do("relabel", sample="<b>c</b>", to="c")
+        lab.do("void", sample="b")
+        shown("a", "c")
+        lab.do("replay")
+        subscriber.results(12)
+        lab.do("relabel", sample="a", to="z")
+        shown("z", "c")
+        page.reload()
+        shown("z", "c")
