@@ -20,8 +20,10 @@ def library_seconds(layout: Layout, rows: Array, beam: int) -> float:
     if stated := layout.beams[beam]:
         return stated.duration_s
     rates = rows[:: -(-len(rows) // 100), layout.parts("xrf")[beam][0]]
+    # In threes, because correcting the energy scale has smoothed each channel with its neighbours.
+    rates = rates[:, : rates.shape[1] // 3 * 3].reshape(len(rates), -1, 3).sum(axis=2)
     level, roughness = rates.mean(axis=0)[1:-1], np.diff(rates, 2).var(axis=0)
-    usable = (level >= np.median(level)) & (roughness > 0) & (level > 0)
+    usable = (level >= np.median(level if len(level) else 0)) & (roughness > 0) & (level > 0)
     # A second difference of independent channels has six times their variance.
     return min(float(np.median(6 * level[usable] / roughness[usable])), _LONGEST_S) if usable.any() else _LONGEST_S
 

@@ -56,11 +56,13 @@ def upper_limit(values: Array, weights: Array, false_alarms: float) -> Array:
 
     The tail is a log-normal's through the median and the ninth decile, so one bad spectrum cannot move it.
     It is at least twice that decile: where the sum is mostly noise, its spread says little about soils.
+    A library with a longer tail raises it, up to threefold.
     """
     logs = np.log(np.maximum(values, 1e-300))
-    median, decile = np.quantile(logs, [0.5, 0.9], axis=0, weights=weights, method="inverted_cdf")
+    median, decile, top = np.quantile(logs, [0.5, 0.9, 0.98], axis=0, weights=weights, method="inverted_cdf")
     tail = median + (decile - median) * stats.norm.isf(false_alarms) / stats.norm.isf(0.1)
-    return np.asarray(np.maximum(np.exp(tail), 2 * np.exp(decile)))
+    usual = np.maximum(np.exp(tail), 2 * np.exp(decile))
+    return np.asarray(np.clip(np.exp(top), usual, 3 * usual))
 
 
 def screen_outliers(training: Training, probability: float) -> Array:

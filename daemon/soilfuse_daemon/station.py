@@ -1,6 +1,7 @@
 """The running station: its threads, who has the instruments, and its state."""
 
 import secrets
+import sqlite3
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -64,7 +65,7 @@ class Station:
         if dialogue := self.dialogue:
             dialogue.cancel()
         with self._operator, self._bench:
-            if self.store.free_bytes():
+            with suppress(sqlite3.OperationalError):
                 self.survey.flush()
         self.workers.stop()
         for connection in self.rig.connections.values():

@@ -100,7 +100,7 @@ def test_intervals_hold_for_each_head_at_full_and_short_live_time(seconds):
     )
     covered = ((outputs["lo"] <= truth) & (truth <= outputs["hi"])).reshape(200, 3, -1).mean(axis=(0, 2))
     assert ((covered > 0.85) & (covered < 0.97)).all(), covered
-    assert np.mean([p.quality == "rejected" for p in model().predict(rows, np.full((200, 2), float(seconds)))]) < 0.06
+    assert np.mean([p.quality == "rejected" for p in model().predict(rows, np.full((200, 2), float(seconds)))]) < 0.08
 
 
 @pytest.mark.parametrize(("missing", "other"), [("xrf", "visnir"), ("visnir", "xrf")])

@@ -264,9 +264,9 @@ def test_doctor_tries_everything_without_firing_and_says_what_to_do(tmp_path, mo
 
 
 def test_a_trace_replays_as_a_test_of_the_driver(tmp_path):
-    with Lab(tmp_path, visnir=None, procedure={"positions": 1, "beams": [{"kv": 45, "ua": 30, "seconds": 3}]}) as lab:
-        with lab.daemon("--trace", tmp_path / "trace"):
-            live_time_s = lab.ask("measure", sample="a")["data"]["live_time_s"]
+    procedure = {"positions": 1, "beams": [{"kv": 45, "ua": 30, "seconds": 3}]}
+    with Lab(tmp_path, visnir=None, procedure=procedure) as lab, lab.daemon("--trace", tmp_path / "trace"):
+        live_time_s = lab.ask("measure", sample="a")["data"]["live_time_s"]
     answers, request = {}, None
     for line in map(json.loads, (tmp_path / "trace").read_text().splitlines()):
         if line["direction"] == "out":

@@ -86,7 +86,7 @@ def survey(add, error=lambda true, place: 0, rejected=lambda place: False):
     for place in (Vehicle().pose(seconds)[:2] for seconds in range(0, 1250, 2)):
         true = clay([place])[0]
         flags = ["unlike_library:visnir"] * rejected(place)
-        add({"Clay": true + error(true, place) + rng.normal(0, 10) + 9000 * len(flags)}, place, half=55, flags=flags)
+        add({"Clay": true + error(true, place) + rng.normal(0, 10) + 9000 * len(flags)}, place, half=80, flags=flags)
 
 
 def truth_of(field):

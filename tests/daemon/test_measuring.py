@@ -259,9 +259,10 @@ def test_a_blank_falls_due_and_its_failure_marks_the_results_since_the_last_good
 
 
 def test_a_check_soil_out_of_tolerance_marks_earlier_results(lab):
-    lab.settings["checks"] = {"soil": {"Clay": [SOILS[0].attributes()[0].item(), 30]}}
-    assert lab.start().do("check").data.quality == "ok"
-    lab.measure("a", max(SOILS[:9], key=lambda soil: abs(soil.traits[0] - SOILS[0].traits[0])))
+    lab.settings["checks"] = {"soil": {"Clay": [SOILS[3].attributes()[0].item(), 30]}}
+    lab.soil = SOILS[3].specimen()
+    assert lab.start().do("check").data.flags == []
+    lab.measure("a", max(SOILS[:9], key=lambda soil: abs(soil.traits[0] - SOILS[3].traits[0])))
     assert lab.do("check").data.flags == ["check_failed"]
     assert [(r["sample"], r["quality"]) for r in stored_results(lab.state)][1:3] == [("a", "ok"), ("a", "degraded")]
 

@@ -11,7 +11,7 @@ from support.results import filling
 from support.station import Lab
 
 MODULES = PROJECT / ".venv/node-red/node_modules"
-SHOWN = "Object.values(polygons).filter((each) => each.name?.length === 26).map((each) => each.getPopup().getContent())"
+SHOWN = "Object.values(polygons).map((each) => each.getPopup().getContent())"
 
 
 def test_each_point_shows_once_through_a_duplicate_a_replay_and_a_revision(browser, mosquitto, subscriber, tmp_path):
@@ -37,6 +37,7 @@ def test_each_point_shows_once_through_a_duplicate_a_replay_and_a_revision(brows
     ):
         wait_for(lambda: "Connected to broker" in log.read_text(), 90)
         page, _ = open_page(browser, f"http://127.0.0.1:{port}/soil/")
+        page.wait_for_timeout(1500)  # worldmap sends a new browser its own copy of the points, a little late
 
         def shown(*samples):
             return wait_for(

@@ -7,6 +7,7 @@ import socket
 import subprocess
 import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -16,7 +17,6 @@ from soilfuse_daemon.service import supervise
 from soilfuse_drivers.errors import InstrumentError
 from support.campaign import run_campaign
 from support.data import PROJECT
-from support.processes import wait_for
 from support.station import Lab
 from support.synthetic import write_tables
 
@@ -46,19 +46,15 @@ def test_the_watchdog_is_fed_with_no_instrument_and_starved_by_a_stuck_or_dead_t
         monkeypatch.setenv("NOTIFY_SOCKET", "@" + name[1:])
         monkeypatch.setenv("WATCHDOG_USEC", "150000")
         lab.xrf.faults.inject("unplug")
-        failures = []
-        watcher = threading.Thread(
-            target=lambda: failures.append(pytest.raises(InstrumentError, supervise, lab.station, threading.Event())),
-            daemon=True,
-        )
-        lab.start(), watcher.start()
+        watcher = ThreadPoolExecutor(1).submit(supervise, lab.start().station, threading.Event())
         assert [systemd.recv(99) for _ in range(2)] == [b"READY=1", b"WATCHDOG=1"]
         with lab.station.board.within(0), pytest.raises(TimeoutError):
             for _ in range(9):
                 systemd.recv(99)
         assert systemd.recv(99) == b"WATCHDOG=1"
         lab.station.workers.repeat("doomed", lambda: 1 / 0)
-        assert "doomed thread failed" in str(wait_for(lambda: failures)[0].value)
+        with pytest.raises(InstrumentError, match="doomed thread failed"):
+            watcher.result(10)
 
 
 def test_a_short_fault_campaign_loses_nothing(tmp_path, model_path, mosquitto):

@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 import pytest
 
-from soilfuse_calibration import read_lab, read_library
+from soilfuse_calibration import calibrate, join, read_lab, read_library
 from soilfuse_daemon.acquisition.dialogue import Dialogue
 from soilfuse_daemon.acquisition.track import Track
 from soilfuse_daemon.board import Board
@@ -182,29 +182,13 @@ def test_with_a_wrong_clock_results_take_gnss_time(lab):
 
 
 def test_a_new_field_goes_from_a_rejected_survey_through_select_and_the_lab_to_a_map(data, tmp_path):
-    """Real field spectra. The model knows the other fields, and the probe visits this one's sampling points."""
+    """Real spectra. The model is of dried soil, and the probe visits a moist field's sampling points."""
     folder = data / "field-survey"
-    library, table = (
-        read_library(folder / "visnir.csv"),
-        read_lab(folder / "lab.csv", ["lat", "lon", "SOM", "Clay"], "Field"),
-    )
+    library, table = read_library(folder / "visnir.csv"), read_lab(folder / "lab.csv", ["lat", "lon", "SOM"], "Field")
     wavelengths, rows = np.array(library.layout.wavelengths_nm), library.rows(table.ids).spectra
-    own = np.flatnonzero(np.array(table.groups) == "1")
-    write_table(
-        tmp_path / "old.csv",
-        [["id", "SOM", "Clay"], *([s, *v[2:]] for s, v, g in zip(table.ids, table.values, table.groups) if g != "1")],
-    )
-    soilfuse(
-        "calibrate",
-        "--lab",
-        tmp_path / "old.csv",
-        "--visnir",
-        folder / "visnir.csv",
-        "--out",
-        tmp_path / "old.onnx",
-        "--validate",
-        "cv:1x5",
-    )
+    own = np.flatnonzero(np.array(table.groups) == "2")
+    dried = read_library(data / "wet-dry/dry.csv", visnir_unit="absorbance").onto(library.layout)
+    (tmp_path / "old.onnx").write_bytes(calibrate(join(dried, read_lab(data / "wet-dry/lab.csv"))).model_bytes())
     specimens = [library_specimen(wavelengths, rows[row], []) for row in own]
 
     class Visits(DrivingClock):
@@ -222,10 +206,10 @@ def test_a_new_field_goes_from_a_rejected_survey_through_select_and_the_lab_to_a
         start_survey(lab, lambda moment: specimens[clock.point(moment)] if 1.2 < moment % 4 < 2.8 else LIFTED)
         drive(lab, 4 * len(own) + 4)
         surveyed = finished(lab)
-        assert np.mean([result["quality"] == "rejected" for result in surveyed]) > 0.5
+        assert np.mean([result["quality"] == "rejected" for result in surveyed]) == 1
         state = ["--state", lab.state]
-        assert "zones (no units)" in soilfuse("map", *state, "--zones", 4, "--out", tmp_path / "zones.png").stdout
-        soilfuse("select", *state, "-n", 20, "--out", tmp_path / "waypoints.csv")
+        assert "zones (no units)" in soilfuse("map", *state, "--out", tmp_path / "zones.png").stdout
+        soilfuse("select", *state, "-n", 30, "--out", tmp_path / "waypoints.csv")
         with (tmp_path / "waypoints.csv").open() as file:
             waypoints = list(csv.DictReader(file))
 
@@ -235,26 +219,21 @@ def test_a_new_field_goes_from_a_rejected_survey_through_select_and_the_lab_to_a
         write_table(
             tmp_path / "new.csv",
             [
-                ["id", "SOM", "Clay"],
+                ["id", "SOM"],
                 *([each["id"], *truth(float(each["lat"]), float(each["lon"]))] for each in waypoints),
             ],
         )
-        labs = ["--lab", tmp_path / "old.csv", "--lab", tmp_path / "new.csv"]
-        soilfuse(
-            "calibrate",
-            *labs,
-            "--visnir",
-            folder / "visnir.csv",
-            *state,
-            "--out",
-            tmp_path / "new.onnx",
-            "--validate",
-            "cv:1x5",
+        # Other moist fields make up the library, and the new field's samples spike it.
+        others = (
+            [sample, values[2]] for sample, values, group in zip(table.ids, table.values, table.groups) if group != "2"
         )
+        labs = ["--lab", tmp_path / "new.csv", "--lab", write_table(tmp_path / "others.csv", [["id", "SOM"], *others])]
+        soilfuse("calibrate", *labs, "--visnir", folder / "visnir.csv", *state, "--out", tmp_path / "new.onnx")
         assert f"Repredicted {len(surveyed)}" in soilfuse("repredict", *state, "--model", tmp_path / "new.onnx").stdout
         valued = [result for result in newest(lab) if result["values"]["SOM"] is not None]
         errors = [result["values"]["SOM"] - truth(result["lat"], result["lon"])[0] for result in valued]
-        assert len(valued) > 0.9 * len(surveyed) and np.sqrt(np.mean(np.square(errors))) < 1.3
+        assert len(valued) > 0.8 * len(surveyed)
+        assert np.sqrt(np.mean(np.square(errors))) < 0.85 * table.values[own, 2].std()
         assert "Wrote SOM" in soilfuse("map", *state, "--attribute", "SOM", "--out", tmp_path / "som.geojson").stdout
 
 

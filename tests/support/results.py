@@ -23,7 +23,9 @@ def filling(state):
         def add(values, place=None, sample="", job="north", half=20.0, flags=(), time="2027-03-02T09:00:00.000Z"):
             lat, lon = PLANE.degrees(*map(float, place)) if place is not None else (None, None)
             mode = "station" if sample else "moving"
-            measurement = store.measurements.add(Measurement(job, sample, "soil", mode, time, "unstated", lat, lon))
+            measurement = store.measurements.add(
+                Measurement(job, sample, "soil", mode, time, "unstated", lat, lon, lat and 4)
+            )
             lo, hi = ({name: float(value + sign * half) for name, value in values.items()} for sign in (-1, 1))
             prediction = Prediction(dict(values), lo, hi, {}, ("visnir",), "ok", [])
             for flag in flags:

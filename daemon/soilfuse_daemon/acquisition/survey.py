@@ -1,6 +1,5 @@
 """Moving mode. One thread reads frames without a pause; another places, stores and predicts their windows."""
 
-import queue
 import sqlite3
 import threading
 import time
@@ -11,12 +10,16 @@ from math import hypot
 from soilfuse_calibration.flags import REJECTIONS, advice, name_of
 from soilfuse_calibration.prepare import Taken
 from soilfuse_daemon.acquisition.frames import CAUSES, Screen, Window
+from soilfuse_daemon.acquisition.track import STALE_S
 from soilfuse_daemon.messages import Result
 from soilfuse_daemon.rig import Rig
 from soilfuse_drivers.errors import InputError, InstrumentError
 from soilfuse_drivers.geography import LocalPlane
 
 _RECENT_S = 20.0
+_FIX_POLL_S = 0.02
+_WINDOWS_A_COMMIT = 100
+_MOST_UNRECORDED = 400  # beyond this the disk is not keeping up, and reading waits for it
 _LONGEST_WINDOW_S = 10.0  # by distance: a vehicle that stands still records this seldom
 _BAG_SEARCH, _BAG_WITHOUT_FIX = 5000, 5  # measurements
 _NEW_FIELD = (
@@ -32,8 +35,8 @@ class Survey:
         self.frames_read = 0
         self._rig, self._screen = rig, Screen()
         self._window: Window | None = None
-        self._closed: queue.SimpleQueue[Window] = queue.SimpleQueue()
-        self._unplaced: deque[Window] = deque()
+        self._unrecorded: deque[Window] = deque()
+        self._has_work = threading.Event()
         self._recent: deque[tuple[float, str | None]] = deque(maxlen=2000)  # each window's moment and trouble
         self._recording = threading.Lock()
 
@@ -50,6 +53,8 @@ class Survey:
     def read_frame(self) -> bool:
         """Whether one was read. Nothing else may be using the probe."""
         rig = self._rig
+        if len(self._unrecorded) >= _MOST_UNRECORDED:
+            return False
         if not (
             self.running and rig.visnir and rig.whites and rig.visnir.instrument and (self._window or rig.has_room())
         ):
@@ -85,37 +90,36 @@ class Survey:
     def close_window(self) -> None:
         window, self._window = self._window, None
         if window:
-            self._closed.put(window)
+            self._unrecorded.append(window)
+            self._has_work.set()
 
     def record(self, wait_s: float = 0.5, last: bool = False) -> None:
-        """Stores the windows whose position is known by now; with `last`, all of them."""
+        """Stores the next windows whose position is known by now; with `last`, known or not."""
         with self._recording:
-            with suppress(queue.Empty):
-                self._unplaced.append(self._closed.get(timeout=wait_s / 25 if self._unplaced else wait_s))
-                while True:
-                    self._unplaced.append(self._closed.get_nowait())
+            self._has_work.clear()
             ready = []
-            for window in self._unplaced:
+            for window in (self._unrecorded[i] for i in range(min(len(self._unrecorded), _WINDOWS_A_COMMIT))):
                 if window.is_usable and not last and not self._rig.track.knows(window.middle_s):
                     break
                 ready.append(window)
             results = iter(self._store([window for window in ready if window.is_usable]))
             for _ in ready:
-                window = self._unplaced.popleft()
+                window = self._unrecorded.popleft()
                 self._recent.append(
                     (window.started_s, _trouble(window, next(results, None) if window.is_usable else None))
                 )
             if ready:
                 self._advise()
                 self._rig.board.changed()
+                return
+        self._has_work.wait(min(wait_s, _FIX_POLL_S) if self._unrecorded else wait_s)
 
     def flush(self) -> None:
         """Waits for the next fix, so that the last windows get their positions too."""
         self.close_window()
-        deadline = time.monotonic() + 3
-        while (self._unplaced or not self._closed.empty()) and time.monotonic() < deadline:
-            self.record(wait_s=0.5 * bool(self._unplaced))
-        self.record(wait_s=0, last=True)
+        deadline = time.monotonic() + STALE_S
+        while self._unrecorded:
+            self.record(_FIX_POLL_S, last=time.monotonic() > deadline)
 
     def mark_bag(self, sample: str) -> int:
         """Ties a bag's id to this job's frames around the probe, and returns how many results those are."""

@@ -104,7 +104,7 @@ def _write_geopackage(layer: Layer, path: Path) -> None:
     # fudgeo puts names into SQL as they are, so only word characters reach it.
     names = _distinct((re.sub(r"\W+", "_", field.name) for field in layer.fields), taken=("fid", "geom"))
     kinds = {str: "TEXT", float: "DOUBLE", int: "INTEGER"}
-    columns = [Column(f'"{name}"', kinds[field.kind]) for name, field in zip(names, layer.fields)]
+    columns = [Column(name, kinds[field.kind]) for name, field in zip(names, layer.fields)]
     created = GeoPackage.create(path.with_suffix(".gpkg"), flavor="EPSG")
     with closing(created.connection) as connection:
         system = SpatialReferenceSystem("WGS 84", "EPSG", 4326, _WGS_84)
@@ -125,6 +125,7 @@ def _write_geopackage(layer: Layer, path: Path) -> None:
             ]
             connection.executemany(insert, [(shape, *values) for shape, (_, values) in zip(shapes, page)])
         connection.commit()
+        connection.execute("PRAGMA user_version = 10300")  # nothing of 1.4 is used, and older GDAL warns of it
     path.with_suffix(".gpkg").replace(path)
 
 
