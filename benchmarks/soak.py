@@ -13,16 +13,16 @@ from pathlib import Path
 
 import msgspec
 import psutil
-from support.broker import Mosquitto, Subscriber
-from support.processes import wait_for
-from support.station import SOILS, Lab
-from support.synthetic import synthetic_model_bytes
 
 from benchmarks import row
 from soilfuse_daemon.store import Store
 from soilfuse_drivers.clock import Clock
 from soilfuse_drivers.emulators.field import Vehicle
 from soilfuse_drivers.emulators.gnss import GnssEmulator
+from support.broker import Mosquitto, Subscriber
+from support.processes import wait_for
+from support.station import SOILS, Lab
+from support.synthetic import synthetic_model_bytes
 
 
 class FrameClock(Clock):
@@ -84,7 +84,8 @@ def main(period_s, count):
                 frames = store.value("SELECT sum(checks ->> 'frames') FROM scans")
                 size = store.value("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size")
             print(
-                f"{clock.frames} frames exposed, {dropped} dropped, {frames} stored; {size / len(arrived):.0f} bytes a result"
+                f"{clock.frames} frames exposed, {dropped} dropped, {frames} stored; "
+                f"{size / len(arrived):.0f} bytes a result"
             )
             print("seq arrived whole and in order:", arrived == list(range(1, len(arrived) + 1)))
 

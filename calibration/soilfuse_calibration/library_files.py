@@ -104,7 +104,8 @@ def _read_files(path: Path, sensor: Sensor, settings: FolderSettings) -> tuple[l
             notes.append(f"{file} is not an instrument's file that soilfuse knows, and is left out.")
     if not filed:
         raise InputError(
-            f"{path} holds no {'XRF' if sensor == 'xrf' else 'vis-NIR'} file that soilfuse knows. Try `soilfuse inspect` on one."
+            f"{path} holds no {'XRF' if sensor == 'xrf' else 'vis-NIR'} file that soilfuse knows. "
+            "Try `soilfuse inspect` on one."
         )
     return filed, notes
 

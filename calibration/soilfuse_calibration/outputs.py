@@ -58,7 +58,7 @@ class Outputs:
         return np.hstack([self._held_out.predictions[answer(head, is_short)] for head in self._heads])
 
     def _for_this_scan(self, noise: CountingNoise) -> dict[str, Expr]:
-        """Of the full scans' and the short scans' coefficients, each attribute takes those that err less at this live time."""
+        """Each attribute takes the full or the short scans' coefficients, whichever err less at this live time."""
         widening = (noise.excess @ self._intervals.noise_shares(self._full, noise) + 1).map("Sqrt")
         if answer(self._heads[0], True) not in self._regressor.formulas_:
             return {"estimate": self._full, "widening": widening}

@@ -34,7 +34,7 @@ class Kernel(_Section, frozen=True):
 
 
 class FieldScanSettings(_Section, frozen=True):
-    """The noise that the fit allows for: each beam's live time in a short scan, and each band's noise as a share of its value."""
+    """What the fit allows for: each beam's live time in a short scan, and a band's noise as a share of its value."""
 
     seconds: Annotated[float, Meta(gt=0)]
     reflectance_noise: Annotated[float, Meta(ge=0, le=0.1)]

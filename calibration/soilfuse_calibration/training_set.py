@@ -57,10 +57,9 @@ def join(
     spiked = np.array([sample in local for sample in ids])
     if spike and not spiked.any():
         raise InputError(f"None of the local samples to spike ({listed(spike, 3)}) has both spectra and lab values.")
-    weights = np.ones(len(ids))
+    weights = spiked_weights(spiked, spike_weight)
     if spiked.any():
-        weights[spiked] = weight = spike_weight or float(np.clip((~spiked).sum() / spiked.sum(), 1, _HEAVIEST_SPIKE))
-        notes.append(f"{spiked.sum()} local samples each count {weight:.3g} times.")
+        notes.append(f"{spiked.sum()} local samples each count {weights[spiked][0]:.3g} times.")
     dry = np.full(len(library.layout.wavelengths_nm) if wet else 0, np.nan)
     library = library.rows(ids)
     samples = Samples(
@@ -73,6 +72,11 @@ def join(
     )
 
 
+def spiked_weights(spiked: Array, weight: float | None = None) -> Array:
+    """By default the local samples together weigh as much as the rest, within limits."""
+    return np.where(spiked, weight or np.clip((~spiked).sum() / max(spiked.sum(), 1), 1, _HEAVIEST_SPIKE), 1.0)
+
+
 def _under_lab_ids(library: Library, lab: Lab) -> Library:
     """A lab may call job/sample by its short id, where only one scanned sample answers to that."""
     in_lab = set(lab.ids)
@@ -82,7 +86,8 @@ def _under_lab_ids(library: Library, lab: Lab) -> Library:
     for name, samples in answering.items():
         if len(samples) > 1 and name in in_lab:
             raise InputError(
-                f'Lab sample "{name}" could be {" or ".join(samples)}. Write its id as job/sample, or narrow with --job.'
+                f'Lab sample "{name}" could be {" or ".join(samples)}. '
+                "Write its id as job/sample, or narrow with --job."
             )
     renamed = {samples[0]: name for name, samples in answering.items() if len(samples) == 1}
     return replace(library, ids=[renamed.get(sample, sample) for sample in library.ids])

@@ -156,7 +156,8 @@ def _split(data: TrainingSet, recipe: Recipe, validate: str | None, model: SoilM
         rows, how = np.isin(data.ids, listed_ids), f"as listed in {Path(detail).name}"
         if unknown_ids := sorted(set(listed_ids) - set(data.ids)):
             data.notes.append(
-                f"{detail} lists ids that have no spectra and lab values: {listed(unknown_ids)}.{near_matches(unknown_ids, data.ids)}"
+                f"{detail} lists ids that have no spectra and lab values: "
+                f"{listed(unknown_ids)}.{near_matches(unknown_ids, data.ids)}"
             )
     else:
         raise InputError(f'--validate is "{validate}". Give cv, cv:3x5, loo, kennard-stone, groups:A,B or ids:FILE.')

@@ -69,7 +69,10 @@ def restore(archive_path: Path, config_path: Path) -> str:
                     path.parent.mkdir(parents=True, exist_ok=True)
                     (unpacked / name).chmod(0o640)
                     shutil.move(unpacked / name, path)
-    return f"Restored {count} measurements to {state}, as a new stream.{f' {config_path} was there already, and is kept.' * kept}"
+    return (
+        f"Restored {count} measurements to {state}, "
+        f"as a new stream.{f' {config_path} was there already, and is kept.' * kept}"
+    )
 
 
 def _other_files(config: Config) -> dict[str, Path]:

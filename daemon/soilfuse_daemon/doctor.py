@@ -112,7 +112,10 @@ class _Doctor:
             for beam in beams:
                 instrument.check(beam)
             due = instrument.maintenance_due()
-            return f"{instrument.name} can run {'; '.join(map(str, beams))}. Nothing was fired.{f' Its {due} is due.' * bool(due)}"
+            return (
+                f"{instrument.name} can run {'; '.join(map(str, beams))}. "
+                f"Nothing was fired.{f' Its {due} is due.' * bool(due)}"
+            )
 
     def visnir(self) -> str:
         if (settings := self._config.visnir) is None or isinstance(settings, FolderSettings):
@@ -133,7 +136,10 @@ class _Doctor:
                     heard = True
                     if fix and fix.time:
                         self._has_gnss_time = True
-                        return f"{receiver.name} has a fix of quality {fix.quality} at {fix.lat_deg:.6f}, {fix.lon_deg:.6f}."
+                        return (
+                            f"{receiver.name} has a fix of quality {fix.quality} at {fix.lat_deg:.6f}, "
+                            f"{fix.lon_deg:.6f}."
+                        )
         cause = (
             "has no fix. Give its antenna a clear sky"
             if heard
@@ -178,7 +184,8 @@ class _Doctor:
             with Store(state) as store:
                 if problems := store.problems():
                     raise _FailedError(
-                        f"The store is damaged: {problems[0]}. Export what opens, move {state} away, and restore a backup."
+                        f"The store is damaged: {problems[0]}. "
+                        f"Export what opens, move {state} away, and restore a backup."
                     )
         folder = next(path for path in (state, *state.parents) if path.exists())
         if not os.access(folder, os.W_OK):

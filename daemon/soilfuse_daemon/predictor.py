@@ -34,7 +34,8 @@ class Predictor:
             ):
                 wanted = "; ".join(str(beam or "unknown") for beam in known)
                 raise InputError(
-                    f"{name} was calibrated for the beams {wanted}, and [procedure] beams lists others. Make them agree."
+                    f"{name} was calibrated for the beams {wanted}, and [procedure] beams lists others. "
+                    "Make them agree."
                 )
             self.layout = msgspec.structs.replace(
                 self.layout, beams=tuple(own or given for own, given in zip(known, stated))

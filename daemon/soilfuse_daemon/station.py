@@ -64,9 +64,8 @@ class Station:
         self.workers.stopping.set()
         if dialogue := self.dialogue:
             dialogue.cancel()
-        with self._operator, self._bench:
-            with suppress(sqlite3.OperationalError):
-                self.survey.flush()
+        with self._operator, self._bench, suppress(sqlite3.OperationalError):
+            self.survey.flush()
         self.workers.stop()
         for connection in self.rig.connections.values():
             connection.close()

@@ -56,7 +56,8 @@ def stored_samples(store: Store, selection: Selection, wanted: Collection[str] |
     if not samples:
         which = "soil" if wanted is None else f"soil with the lab's ids ({listed(wanted, 3)})"
         raise InputError(
-            f"The store in {store.folder} has no {which} in that selection. Its jobs are {listed(store.measurements.jobs()) or 'none'}."
+            f"The store in {store.folder} has no {which} in that selection. "
+            f"Its jobs are {listed(store.measurements.jobs()) or 'none'}."
         )
     mode = Counter(sample.mode for sample in samples).most_common(1)[0][0]
     return [sample for sample in samples if sample.mode == mode]
@@ -70,7 +71,8 @@ def library_of(store: Store, samples: Sequence[StoredSample], preparer: Preparer
 
     if not by_id and preparer is None:
         raise InputError(
-            f"Every selected sample in {store.folder} is marked by a failed check or a drifted lamp. Measure them again."
+            f"Every selected sample in {store.folder} is marked by a failed check or a drifted lamp. "
+            "Measure them again."
         )
     library = library_from_scans(ScannedSamples(f"the store in {store.folder}", list(by_id), load), preparer)
     if not library.layout.width:

@@ -61,7 +61,8 @@ def test_onnx_equals_the_estimator_for_every_method(data, tmp_path, recipe, meth
 
 def test_onnx_equals_a_pipeline_built_from_other_libraries(tmp_path):
     (tmp_path / "r.toml").write_text(
-        'name = "r"\nmethods = ["visnir"]\n[visnir.views]\nfd = [{step = "savgol", window = 19, derivative = 1}, {step = "snv"}]'
+        'name = "r"\nmethods = ["visnir"]\n[visnir.views]\nfd = [{step = "savgol", window = 19, derivative = 1}, '
+        '{step = "snv"}]'
     )
     X, y, new = training_set().library.only("visnir").spectra, training_set().samples.targets[:, 0], new_rows()[:, :401]
     fitted = SoilModel(training_set().library.only("visnir").layout, tmp_path / "r.toml").fit(X, y)

@@ -17,7 +17,10 @@ PATTERN = {"driver": "folder", "pattern": "{sample}_*_{replicate}", "replicates"
 
 def write_emsa(path, soil, kv, seed=0):
     counts = np.random.default_rng([seed, *path.name.encode()]).poisson(soil.rates(Beam(kv, 30, 1), KEV) * 80)
-    head = f"#FORMAT : EMSA/MAS\n#NPOINTS : 2048\n#XUNITS : keV\n#DATATYPE : XY\n#LIVETIME : 80\n#BEAMKV : {kv}\n#PROBECUR : 30000\n#SPECTRUM :\n"
+    head = (
+        f"#FORMAT : EMSA/MAS\n#NPOINTS : 2048\n#XUNITS : keV\n#DATATYPE : XY\n#LIVETIME : 80\n#BEAMKV : {kv}\n"
+        "#PROBECUR : 30000\n#SPECTRUM :\n"
+    )
     path.write_text(head + "".join(f"{kev:.2f}, {count}\n" for kev, count in zip(KEV, counts)) + "#ENDOFDATA :\n")
 
 

@@ -180,7 +180,8 @@ def test_tls_with_a_client_certificate_and_a_password_that_stays_secret(lab, mos
         free_port(),
     )
     mosquitto.restart(whole=(
-        f"per_listener_settings true\nlistener {port} 127.0.0.1\ncertfile {server}\nkeyfile {server_key}\ncafile {client}\n"
+        f"per_listener_settings true\nlistener {port} 127.0.0.1\ncertfile {server}\nkeyfile {server_key}\n"
+        f"cafile {client}\n"
         f"require_certificate true\npassword_file {passwords(tmp_path, test='s3cret-word')}\n"
         f"listener {mosquitto.port} 127.0.0.1\nallow_anonymous true"
     ))  # fmt: skip

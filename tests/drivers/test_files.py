@@ -153,7 +153,10 @@ def test_an_altered_file_gives_finite_scans_or_a_clear_error_in_little_memory(da
 
 def emsa(extra="#LIVETIME  -s: 20\n"):
     rows = "\n".join(", ".join(str(4 * row + i) for i in range(4)) + "," for row in range(64))
-    return f"#FORMAT : EMSA/MAS\n#NPOINTS : 256\n#XUNITS : eV\n#DATATYPE : Y\n#XPERCHAN : 40\n#OFFSET : -80\n{extra}#SPECTRUM :\n{rows}\n#ENDOFDATA :\n"
+    return (
+        "#FORMAT : EMSA/MAS\n#NPOINTS : 256\n#XUNITS : eV\n#DATATYPE : Y\n#XPERCHAN : 40\n#OFFSET : -80\n"
+        f"{extra}#SPECTRUM :\n{rows}\n#ENDOFDATA :\n"
+    )
 
 
 def test_emsa_in_ev_with_several_counts_a_line():

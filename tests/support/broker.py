@@ -24,7 +24,10 @@ class Mosquitto:
     def start(self, settings=None, whole=None):
         """`settings` are added to a plain listener. `whole` is an entire configuration."""
         self.settings = self.settings if settings is None else settings
-        plain = f"listener {self.port} 127.0.0.1\nallow_anonymous true\nset_tcp_nodelay true\nmax_queued_messages 0\n{self.settings}"
+        plain = (
+            f"listener {self.port} 127.0.0.1\nallow_anonymous true\nset_tcp_nodelay true\nmax_queued_messages 0\n"
+            f"{self.settings}"
+        )
         (self.folder / "mosquitto.conf").write_text(f"user {getpass.getuser()}\n{whole or plain}\n")
         with (self.folder / "log").open("a") as log:
             self.process = subprocess.Popen(

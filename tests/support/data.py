@@ -25,6 +25,12 @@ def tavares_validation():
     return np.isin(tavares().ids, (TAVARES / "validation_ids.txt").read_text().split())
 
 
+def paper_rmse():
+    """Tavares et al.'s validation RMSE of each attribute, by method."""
+    rows = (line.split(",") for line in (TAVARES / "paper_rmse.csv").read_text().splitlines()[1:])
+    return {method: np.array(values, float) for method, *values in rows}
+
+
 def tavares_tables(folder, ids):
     """The options for copies of the two tables, cut to these ids."""
     for name in ("visnir.tsv", "xrf.tsv"):

@@ -79,7 +79,8 @@ def variables_block(training: Training, term: Expr) -> Block:
     """A part for each variable, which lets an attribute lean on its own emission line."""
     if term.width > _MOST_VARIABLES:
         raise InputError(
-            f"The recipe's kernel.each_variable has a view of {term.width} variables, and takes at most {_MOST_VARIABLES}."
+            f"The recipe's kernel.each_variable has a view of {term.width} variables, "
+            f"and takes at most {_MOST_VARIABLES}."
         )
     rows = training.values(term)
     centred, variances = rows - rows.mean(axis=0), rows.var(axis=0)

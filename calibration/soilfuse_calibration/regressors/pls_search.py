@@ -67,7 +67,7 @@ def pls_on(task: Task, term: Expr, full_rank: bool = False) -> PlsFit:
 
 
 def search(task: Task, candidates: Mapping[str, Signal], full_rank: bool) -> tuple[Member, list[Choice]]:
-    """For each attribute, the candidate preprocessing and number of components with the least error, or their average."""
+    """For each attribute, the preprocessing and number of components with the least error, or their average."""
     trials = [(name, signal, pls_on(task, signal.expr, full_rank)) for name, signal in candidates.items()]
     shares = task.shares(np.array([fit.least_errors for _, _, fit in trials]))
     chosen = enumerate(trials[winner] for winner in shares.argmax(axis=0))

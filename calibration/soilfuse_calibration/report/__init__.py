@@ -34,4 +34,7 @@ def render_report(calibration: Calibration) -> str:
 
 
 def _figure(caption: str, figure: charts.Figure) -> str:
-    return f'<figure><div data-figure="{escape(msgspec.json.encode(figure).decode())}"></div><figcaption>{escape(caption)}</figcaption></figure>'
+    return (
+        "<figure><div "
+        f'data-figure="{escape(msgspec.json.encode(figure).decode())}"></div><figcaption>{escape(caption)}</figcaption></figure>'
+    )

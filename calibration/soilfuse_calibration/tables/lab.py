@@ -21,7 +21,8 @@ _UNIT = (
 _WITH_UNIT = re.compile(rf"(.+?)(?: ?[(\[] ?({_UNIT}|-) ?[)\]]|,? ({_UNIT})|_?(%))", re.IGNORECASE)
 _NOT_AN_ATTRIBUTE = re.compile(
     r"(gps[ _]?|utm[ _]?)?(lat|latitude|lon|long|lng|longitude|easting|northing|x|alt|altitude|elevation)([ _(].*)?"
-    r"|(field|site|plot|block|group|batch|set|fold|rep|replicate|depth|date|year|time|sample|lab|row|index|no)([ _.(#].*)?"
+    r"|(field|site|plot|block|group|batch|set|fold|rep|replicate|depth|date|year|time"
+    r"|sample|lab|row|index|no)([ _.(#].*)?"
     rf"|(.*[ _])?id|unnamed.*|{LIVE_TIME_COLUMN}",
     re.IGNORECASE,
 )
@@ -120,7 +121,8 @@ def _read_batch(sheet: Sheet, id_column: str | None, columns: dict[str, _Column]
         column = columns.setdefault(name, _Column())
         if unit and column.unit and _unit_key(unit) != _unit_key(column.unit):
             raise InputError(
-                f"{name} is in {unit} in {sheet.name}, but in {column.unit} in {column.unit_source}. Convert one of them."
+                f"{name} is in {unit} in {sheet.name}, but in {column.unit} in {column.unit_source}. "
+                "Convert one of them."
             )
         if unit and not column.unit:
             column.unit, column.unit_source = unit, sheet.name

@@ -19,7 +19,8 @@ def read_positions(path: Path) -> dict[str, tuple[float, float]]:
         raise InputError(f"{path} gives a sample two positions. {repeated[0].replace(', and their mean is used', '')}")
     if (outside := (np.abs(table.values) > (90, 180)).any(axis=1) | (table.values == 0).all(axis=1)).any():
         raise InputError(
-            f"{path}: the position of {table.ids[int(outside.argmax())]} is not a place in decimal degrees. Correct it, or leave it empty."
+            f"{path}: the position of {table.ids[int(outside.argmax())]} is not a place in decimal degrees. "
+            "Correct it, or leave it empty."
         )
     return {
         sample: (lat, lon) for sample, (lat, lon) in zip(table.ids, table.values.tolist()) if np.isfinite(lat + lon)

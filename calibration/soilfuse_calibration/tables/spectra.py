@@ -93,7 +93,8 @@ def _in_standard_unit(axis: Array, unit: str, sensor: Sensor, place: str) -> Arr
         axis = axis * 1000 if unit in ("µm", "μm", "um") else axis
         if axis.min() < 150 or axis.max() > 3000 or unit in ("ev", "kev"):
             raise InputError(
-                f"{span}, which are not vis-NIR wavelengths in nm. Check that this is the vis-NIR table, with its heading row."
+                f"{span}, which are not vis-NIR wavelengths in nm. "
+                "Check that this is the vis-NIR table, with its heading row."
             )
     else:
         if unit not in ("ev", "kev") and axis.max() > 150 and np.median(np.abs(np.diff(axis))) < 2.5:
@@ -103,7 +104,8 @@ def _in_standard_unit(axis: Array, unit: str, sensor: Sensor, place: str) -> Arr
         axis = axis / 1000 if unit == "ev" or (unit != "kev" and axis.max() > 150) else axis
         if not 4 <= axis.max() <= 150 or axis.min() < -2 or unit == "nm":
             raise InputError(
-                f"{span}, which are not XRF energies in keV or eV. Check that this is the XRF table, with its heading row."
+                f"{span}, which are not XRF energies in keV or eV. "
+                "Check that this is the XRF table, with its heading row."
             )
     if repeated := [value for value, count in Counter(axis.tolist()).items() if count > 1]:
         raise InputError(

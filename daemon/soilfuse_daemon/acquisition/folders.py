@@ -116,7 +116,8 @@ class Folders:
                     self._bad[sensor, path] = f"{path} is stored, but failed its checks. {troubles}"
             elif Path(known).name != path.name:
                 raise InputError(
-                    f"{path} has the same content as {known}, which was taken already. To change an id, use `soilfuse relabel`."
+                    f"{path} has the same content as {known}, which was taken already. "
+                    "To change an id, use `soilfuse relabel`."
                 )
         except InputError as error:
             self._bad[sensor, path] = str(error)

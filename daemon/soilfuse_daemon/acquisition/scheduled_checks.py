@@ -78,7 +78,10 @@ class ScheduledChecks:
             if isinstance(scan := taken.scan, XrfScan) and not fails(reduced.flags):
                 beam, share = f"{scan.instrument} {scan.voltage_kv:.0f} {scan.filter}", soil_line_share(scan)
                 if share > (cleanest[beam] + _BLANK_RISE if beam in cleanest else _FIRST_BLANK_SHARE):
-                    return f"The blank failed: {100 * share:.0f} % of its counts are in soil's lines. Clean or replace the window."
+                    return (
+                        f"The blank failed: {100 * share:.0f} % of its counts are in soil's lines. "
+                        "Clean or replace the window."
+                    )
                 cleanest[beam] = min(share, cleanest.get(beam, share))
         self._store.set("cleanest blanks", msgspec.json.encode(cleanest).decode())
         return ""

@@ -176,7 +176,9 @@ def _judge(reference: Reference, last: Reference | None) -> float:
     # A much brighter one cannot be soil; it shows that the last one was, and the drift will say so.
     if levels.min() < _DIMMEST or (np.ptp(levels) > _MOST_TILT and levels.max() < 1 / _DIMMEST):
         raise WhiteRefusedError(
-            f"This is not the white: it gives {100 * levels.min():.0f} to {100 * levels.max():.0f} % of the last one's light. "
-            "Clean the disc and put it under the probe. If the lamp or fibre has changed, run `soilfuse reference --new-lamp`."
+            f"This is not the white: it gives {100 * levels.min():.0f} to {100 * levels.max():.0f} % of the last "
+            "one's light. "
+            "Clean the disc and put it under the probe. "
+            "If the lamp or fibre has changed, run `soilfuse reference --new-lamp`."
         )
     return float(np.abs(levels - 1).max())

@@ -156,7 +156,8 @@ def predict(
     _print_notes(library.notes)
     qualities = Counter(p.quality for p in predictions)
     print(
-        f"Wrote {len(predictions)} samples to {out}: {', '.join(f'{count} {quality}' for quality, count in qualities.most_common())}."
+        f"Wrote {len(predictions)} samples to {out}: "
+        f"{', '.join(f'{count} {quality}' for quality, count in qualities.most_common())}."
     )
     for flag, count in Counter(
         flag for p in predictions for flag in p.flags if name_of(flag) in REJECTIONS

@@ -85,7 +85,8 @@ def make_map(
     for path in out:
         (picture.draw if path.suffix.lower() in picture.FORMATS else type(field).write)(field, path, title)
     print(
-        f"{cause}Wrote {ZONES_TITLE.lower() if field.half_widths is None else field.name} to {' and '.join(map(str, out))}. {field.caption}"
+        f"{cause}Wrote {ZONES_TITLE.lower() if field.half_widths is None else field.name} to "
+        f"{' and '.join(map(str, out))}. {field.caption}"
     )
 
 
@@ -145,7 +146,8 @@ def select(
             Layer("waypoints", [Field("id", str, longest=254), Field("lat", float), Field("lon", float)], features), out
         )
     print(
-        f"Send these {len(rows)} of {len(library.ids)} samples to the lab, under these ids{f'; they are in {out}' * bool(out)}."
+        f"Send these {len(rows)} of {len(library.ids)} samples to the lab, "
+        f"under these ids{f'; they are in {out}' * bool(out)}."
     )
     for row in rows:
         print("\t".join(str(cell) for cell in row if cell is not None))
@@ -172,7 +174,8 @@ def repredict(
     counts = ", ".join(f"{count} {quality}" for quality, count in qualities.most_common())
     left = f" {skipped} keep their results, because the model cannot use their scans." * bool(skipped)
     print(
-        f"Repredicted {qualities.total()} measurements with model {loaded.id}: {counts}.{left} The station publishes the revisions."
+        f"Repredicted {qualities.total()} measurements with model {loaded.id}: "
+        f"{counts}.{left} The station publishes the revisions."
     )
 
 
@@ -198,5 +201,6 @@ def prune(
             print(f"Deleted the raw scans of {len(numbers)} measurements. {store.free_bytes() / 1e6:,.0f} MB is free.")
         else:
             print(
-                f"This would delete the raw scans of {len(numbers)} measurements for good. Make a backup, then add --yes."
+                f"This would delete the raw scans of {len(numbers)} measurements for good. "
+                "Make a backup, then add --yes."
             )

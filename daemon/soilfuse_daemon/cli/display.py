@@ -11,7 +11,8 @@ _XRAYS = {"off": "off", "on": "ON", "may_be_on": "MAY BE ON"}
 def result_line(result: dict[str, Any]) -> str:
     values = "  ".join(f"{name} {_digits(value)}" for name, value in result["values"].items() if value is not None)
     live = f" {result['live_time_s']:.0f} s" if result["live_time_s"] else ""
-    return f"{result['sample']}  {result['quality']}  {'+'.join(result['sensors'])}{live}  {values}  {' '.join(result['flags'])}".strip()
+    sensors, flags = "+".join(result["sensors"]), " ".join(result["flags"])
+    return f"{result['sample']}  {result['quality']}  {sensors}{live}  {values}  {flags}".strip()
 
 
 def result_lines(result: dict[str, Any]) -> Iterator[str]:

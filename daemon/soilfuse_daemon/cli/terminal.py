@@ -15,7 +15,7 @@ from soilfuse_daemon.control_client import Request
 
 
 def converse(state: Path, name: str, arguments: dict[str, Any]) -> Any:
-    """Returns the response's data, or exits with its message. Ctrl-C stops the command and waits for the beam to be off."""
+    """Returns the response's data, or exits with its message. Ctrl-C stops it, and waits for the beam to be off."""
     with Request(state, name, arguments) as request:
         signal.signal(signal.SIGINT, lambda *_: request.cancel())
         keyboard, prompt, doing = _Keyboard(), None, ""

@@ -45,7 +45,8 @@ def export_results(store: Store, selection: Selection, path: Path) -> str:
     if not (kept if is_shapefile else total):
         jobs = ", ".join(store.measurements.jobs()) or "none"
         raise InputError(
-            f"The selection has no results{' with both a position and values' * bool(total)}. The store's jobs are {jobs}."
+            f"The selection has no results{' with both a position and values' * bool(total)}. "
+            f"The store's jobs are {jobs}."
         )
     names = [name for name in units if name in valued or not is_shapefile]
     endings = ("", "_lo", "_hi") if is_shapefile else ("", "_lo", "_hi", "_extrapolated")
@@ -94,7 +95,8 @@ def merge_units(units: dict[str, str], result: Result) -> None:
     for name, unit in result.units.items():
         if units.setdefault(name, unit) != unit:
             raise InputError(
-                f'{name} is in "{units[name]}" in some results and in "{unit}" in others. Run `soilfuse repredict` with one model.'
+                f'{name} is in "{units[name]}" in some results and in "{unit}" in others. '
+                "Run `soilfuse repredict` with one model."
             )
 
 
@@ -111,7 +113,8 @@ def export_spectra(store: Store, selection: Selection, folder: Path) -> str:
         options.append(f"--xrf {parts[-1][0]}")
         if beam:
             options.append(
-                f'--beam "{beam.voltage_kv:g},{beam.current_ua:g},{beam.duration_s:g}{"," * bool(beam.filter)}{beam.filter}"'
+                "--beam "
+                f'"{beam.voltage_kv:g},{beam.current_ua:g},{beam.duration_s:g}{"," * bool(beam.filter)}{beam.filter}"'
             )
     with ExitStack() as stack:
         files = [

@@ -147,7 +147,8 @@ def zone_map(
     )
     order = np.argsort(np.argsort(np.bincount(labels, np.vecdot(weights, brightness[nearest])) / np.bincount(labels)))
     caption = (
-        f"{'SYNTHETIC soil. ' * library.provenance.synthetic}Soil that looks alike in {len(metres)} spectra, from the darkest (1). "
+        f"{'SYNTHETIC soil. ' * library.provenance.synthetic}Soil that looks alike in {len(metres)} spectra, "
+        "from the darkest (1). "
         "Zones are not values: do not spread by them."
     )
     return FieldMap("zones", "", grid, order[labels] + 1, None, metres, metres[:0], caption)

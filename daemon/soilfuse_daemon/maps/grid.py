@@ -56,7 +56,8 @@ def make_grid(plane: LocalPlane, metres: Array, boundary: list[Polygon] | None, 
         if cell_m or size > 100:
             span = np.ptp(extent, axis=0).max()
             raise InputError(
-                f"The area spans {span:,.0f} m, which {size:g} m cells cannot map within {MOST_CELLS:,} cells. Change --cell, or map one field."
+                f"The area spans {span:,.0f} m, which {size:g} m cells cannot map within {MOST_CELLS:,} cells. "
+                "Change --cell, or map one field."
             )
         size *= 2
 

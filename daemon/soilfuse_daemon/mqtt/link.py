@@ -88,7 +88,7 @@ class Link:
         return self._client.publish(topic, payload, 1, retain).mid
 
     def subscribe(self, topic: str) -> None:
-        """Under MQTT 5, without the messages that were retained, and with each live one's retain flag as it was sent."""
+        """Under MQTT 5, without retained messages, and with each live one's retain flag as it was sent."""
         if self._is_v5:
             self._client.subscribe(
                 topic, options=SubscribeOptions(1, noLocal=True, retainAsPublished=True, retainHandling=2)

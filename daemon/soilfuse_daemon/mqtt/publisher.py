@@ -186,7 +186,8 @@ class Publisher:
             self._retained.pop("state", None)
             self._station.board.warn(
                 "twin",
-                f"Another station also publishes as {other.station}, perhaps from a cloned card. Rename one in station.toml.",
+                f"Another station also publishes as {other.station}, perhaps from a cloned card. "
+                "Rename one in station.toml.",
             )
 
     def _offline(self, last: State | None = None) -> bytes:

@@ -129,7 +129,8 @@ class Database:
         version, is_empty = self.value("PRAGMA user_version"), not self.value("SELECT count(*) FROM sqlite_schema")
         if version > FORMAT_VERSION:
             raise InputError(
-                f"{self.path} has store format {version}, and this soilfuse reads up to {FORMAT_VERSION}. Upgrade soilfuse."
+                f"{self.path} has store format {version}, and this soilfuse reads up to {FORMAT_VERSION}. "
+                "Upgrade soilfuse."
             )
         if not (is_empty and create) and self.value("PRAGMA application_id") != _APPLICATION_ID:
             raise InputError(f"{self.path} is not a soilfuse store. Give another state folder.")

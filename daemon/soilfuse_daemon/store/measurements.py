@@ -114,7 +114,10 @@ class Measurements:
     def pages(self, columns: str, selection: Selection) -> Iterator[list[Any]]:
         """Rows of the number and these columns, a page at a time, so that memory stays flat and no lock is held."""
         condition, values = selection.where()
-        sql = f"SELECT number{columns} FROM measurements NOT INDEXED WHERE number > ? AND {condition} ORDER BY number LIMIT {_PAGE}"
+        sql = (
+            f"SELECT number{columns} FROM measurements NOT INDEXED WHERE number > ? AND {condition} ORDER BY number "
+            f"LIMIT {_PAGE}"
+        )
         after = 0
         while page := self._db.rows(sql, after, *values):
             after = page[-1][0]

@@ -27,7 +27,8 @@ class Outbox:
 
     def waiting(self, after: int, most: int) -> list[tuple[int, bytes]]:
         return self._db.rows(
-            "SELECT message, payload FROM outbox CROSS JOIN messages ON id = message WHERE message > ? AND NOT held ORDER BY message LIMIT ?",
+            "SELECT message, payload FROM outbox CROSS JOIN messages ON id = message WHERE message > ? AND NOT held "
+            "ORDER BY message LIMIT ?",
             after, most,
         )  # fmt: skip
 

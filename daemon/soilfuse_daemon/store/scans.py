@@ -39,8 +39,10 @@ class Scans:
     ) -> int:
         with self._db.transaction():
             return self._db.run(
-                "INSERT INTO scans (measurement, position, white, white_age_s, file, checks, header, counts) VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
-                measurement, position, white and white.id, white and white.age_s, file, checks and msgspec.json.encode(checks).decode(), *self._encode(scan),
+                "INSERT INTO scans (measurement, position, white, white_age_s, file, checks, header, "
+                "counts) VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+                measurement, position, white and white.id, white and white.age_s, file,
+                checks and msgspec.json.encode(checks).decode(), *self._encode(scan),
             )  # fmt: skip
 
     def note_checks(self, scan: int, **checks: Any) -> None:
@@ -50,7 +52,8 @@ class Scans:
     def of(self, measurement: int) -> dict[int, Taken]:
         """By their ids, without those that a corrected file has superseded."""
         rows = self._db.rows(
-            "SELECT id, position, white, next_white, next_share, header, counts FROM scans WHERE measurement = ? AND NOT superseded",
+            "SELECT id, position, white, next_white, next_share, header, "
+            "counts FROM scans WHERE measurement = ? AND NOT superseded",
             measurement,
         )
         return {
@@ -87,11 +90,14 @@ class Scans:
 
     def measured_against(self, white: int, flag: str = "") -> list[int]:
         """The measurements with a scan against this white, and with this flag if one is given."""
-        sql = "SELECT DISTINCT number FROM scans CROSS JOIN measurements ON number = measurement WHERE white = ? AND instr(flags, ?)"
+        sql = (
+            "SELECT DISTINCT number FROM scans CROSS JOIN measurements ON number = measurement WHERE white = ? AND "
+            "instr(flags, ?)"
+        )
         return [number for (number,) in self._db.rows(sql, white, flag)]
 
     def bracket(self, measurement: int, white: int, next_white: int, interval_s: float | None) -> None:
-        """Sets scans between two whites, `interval_s` apart. Across a restart of the lamp, the nearer one alone holds."""
+        """Sets scans between two whites, `interval_s` apart. Across a lamp restart, the nearer one alone holds."""
         self._db.run(
             "UPDATE scans SET next_white = ?, next_share = CASE WHEN white_age_s IS NULL THEN 1 "
             "ELSE coalesce(min(white_age_s / ?, 1), 0) END WHERE measurement = ? AND +white = ?",

@@ -32,7 +32,9 @@ _MOST_POINTS, _SPECTRUM_POINTS = 2500, 700
 _LARGEST_COMMAND_BYTES = 1_000_000
 _CHECK_EVERY_S, _HEARTBEAT_S = 0.15, 2.0
 _HEADERS = {
-    "Content-Security-Policy": "default-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data: blob:; frame-ancestors 'none'",
+    "Content-Security-Policy": (
+        "default-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data: blob:; frame-ancestors 'none'"
+    ),
     "X-Content-Type-Options": "nosniff",
     "Referrer-Policy": "same-origin",
     "Cache-Control": "no-cache",

@@ -18,7 +18,8 @@ def serve(station: Station) -> Callable[[], None]:
     settings = station.config.web
     token = token_for(settings, station.store.folder)
     config = uvicorn.Config(
-        make_app(station, token), loop="asyncio", http="h11", ws="none", lifespan="off", log_config=None, access_log=False,
+        make_app(station, token), loop="asyncio", http="h11", ws="none", lifespan="off",
+        log_config=None, access_log=False,
         proxy_headers=False, timeout_graceful_shutdown=1,
     )  # fmt: skip
     server = uvicorn.Server(config)
@@ -31,7 +32,8 @@ def serve(station: Station) -> Callable[[], None]:
         except OSError as error:
             station.board.warn(
                 "page",
-                f"The page cannot listen on {settings.host}:{settings.port} ({error.strerror}). Change [web] in station.toml.",
+                f"The page cannot listen on {settings.host}:{settings.port} ({error.strerror}). "
+                "Change [web] in station.toml.",
             )
             return None
         station.page_link = link(settings.host, listener.getsockname()[1], token)

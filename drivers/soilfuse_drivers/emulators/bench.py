@@ -14,7 +14,7 @@ from soilfuse_drivers.scans import Array, Beam
 
 @dataclass(frozen=True, eq=False)
 class Specimen:
-    """`reflectance` takes pixel centres in nm. `rates` takes a beam and channel centres, and gives counts a live second."""
+    """`reflectance` takes pixel centres in nm. `rates` takes a beam and channel centres, and gives counts a second."""
 
     reflectance: Callable[[Array], Array]
     rates: Callable[[Beam, Array], Array] = lambda beam, energies: np.zeros(len(energies))
@@ -25,7 +25,7 @@ NOTHING = Specimen(lambda wavelengths: np.zeros(len(wavelengths)))
 
 
 def library_specimen(wavelengths_nm: Array, reflectance: Array, beams: Sequence[tuple[Beam, Array, Array]]) -> Specimen:
-    """Plays a library's spectra: each beam with its energies and rates. Other pixels see a smooth curve through them."""
+    """Plays a library's spectra, each beam with its energies and rates. Other pixels see a curve through them."""
 
     def pixels(centres: Array) -> Array:
         if not len(wavelengths_nm):

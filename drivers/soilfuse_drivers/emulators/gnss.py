@@ -24,7 +24,8 @@ def sentences(
     place, instant = f"{angle(lat_deg, 2, 'NS')},{angle(lon_deg, 3, 'EW')}", f"{when:%H%M%S.%f}"[:9]
     bodies = (
         f"GNGGA,{instant},{place},{4 if has_fix else 0},14,0.7,21.0,M,47.0,M,1.0,0001",
-        f"GNRMC,{instant},{'A' if has_fix else 'V'},{place},{speed_m_s * 3600 / 1852:.3f},{course_deg:.2f},{when:%d%m%y},,,{'R' if has_fix else 'N'}",
+        f"GNRMC,{instant},{'A' if has_fix else 'V'},{place},{speed_m_s * 3600 / 1852:.3f},"
+        f"{course_deg:.2f},{when:%d%m%y},,,{'R' if has_fix else 'N'}",
     )
     return "".join(f"${body}*{reduce(xor, body.encode()):02X}\r\n" for body in bodies).encode()
 

@@ -56,7 +56,8 @@ class FolderSettings(Settings, frozen=True, tag="folder"):
                 )
         if not filed:
             raise InputError(
-                f"{path} holds no {'XRF' if sensor == 'xrf' else 'vis-NIR'} spectrum. Move it to the other sensor's folder."
+                f"{path} holds no {'XRF' if sensor == 'xrf' else 'vis-NIR'} spectrum. "
+                "Move it to the other sensor's folder."
             )
         return filed
 

@@ -32,7 +32,8 @@ def read(lines: list[str], ends_whole: bool, options: FileOptions) -> list[Recor
         raise FormatError("is not reflectance: it holds counts, with no white reference. Save it in reflection mode.")
     if options.visnir_unit is None and level < _ABSORBANCE_BELOW:
         raise FormatError(
-            f"states no unit, and values around {level:.2g} could be absorbance or reflectance. State the unit (--visnir-unit)."
+            f"states no unit, and values around {level:.2g} could be absorbance or reflectance. "
+            "State the unit (--visnir-unit)."
         )
     note = (
         ""

@@ -99,7 +99,8 @@ def reflectance_scan(
         raise FormatError("has wavelengths out of order, or too few values.")
     if not 0 < (level := float(np.median(values[keep]))) <= _BRIGHTEST:
         raise FormatError(
-            f"is not reflectance: as a fraction, its values are around {level:.3g}. Save it as reflectance against a white."
+            f"is not reflectance: as a fraction, its values are around {level:.3g}. "
+            "Save it as reflectance against a white."
         )
     return VisNirScan(values[keep][None], wavelengths_nm[keep], (), instrument, alarms)
 

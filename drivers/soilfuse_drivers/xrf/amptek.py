@@ -72,7 +72,8 @@ class Amptek:
         self._tube.limits.check(beam, self.name)
         if beam.filter != self._settings.filter:
             raise InputError(
-                f'The beam {beam} needs the filter "{beam.filter}", and station.toml says that "{self._settings.filter}" is fitted.'
+                f'The beam {beam} needs the filter "{beam.filter}", '
+                f'and station.toml says that "{self._settings.filter}" is fitted.'
             )
 
     def expose(self, beam: Beam, enough: Enough, stop: Event) -> XrfScan:

@@ -1,0 +1,94 @@
+"""The default model on Tavares's soils: error, intervals, early stopping and the domain check.
+
+Every figure comes from the exported model, on samples that its fit never saw. Short scans are simulated, by adding
+their counting noise to the library's spectra. An argument is the seed of the folds.
+"""
+
+import sys
+from collections import defaultdict
+
+import numpy as np
+
+from benchmarks import row
+from benchmarks.scoring import covered, error, exported, rejected
+from soilfuse_calibration import FusedRegressor, SoilModel
+from soilfuse_calibration.counting_noise import rescan
+from soilfuse_calibration.sampling import select_samples
+from soilfuse_calibration.splits import k_folds
+from soilfuse_calibration.training_set import spiked_weights
+from soilfuse_daemon.config import Procedure
+from support.data import geometric_mean, paper_rmse, rmse, tavares, tavares_validation
+
+DATA = tavares()
+LAYOUT, X, Y = DATA.library.layout, DATA.samples.spectra, DATA.samples.targets
+RNG = np.random.default_rng(0)
+
+
+def fitted(rows, weights=None):
+    model = SoilModel(LAYOUT, attributes=DATA.attributes, units=DATA.units).fit(X[rows], Y[rows], weights)
+    return exported(model)
+
+
+def stopping_time(model, spectrum):
+    """The live time at which a station with default settings stops, with a report from the XRF every second."""
+    procedure, rate = Procedure(), spectrum[LAYOUT.columns("xrf")].sum()
+    times = procedure.positions * np.arange(procedure.shortest_s, 91)
+    return next((time for time in times if model.noise_share(0, rate, time, "fused") <= procedure.noise_share), 270.0)
+
+
+def scanned(model, rows):
+    """Predictions at full time and with early stopping, and the latter's live times."""
+    seconds = np.array([[stopping_time(model, spectrum)] for spectrum in X[rows]])
+    short = np.vstack([rescan(spectrum[None], LAYOUT, time, RNG) for spectrum, time in zip(X[rows], seconds)])
+    return {"full": model.predict(X[rows]), "early": model.predict(short, seconds)}, seconds
+
+
+def cross_validated(seed):
+    predictions, baseline, order, seconds = defaultdict(list), [], [], []
+    folds_rng = np.random.default_rng(seed)
+    for folds in [k_folds(np.arange(len(X)), 5, folds_rng) for _ in range(3)]:
+        for out in folds == np.arange(5)[:, None]:
+            model = fitted(~out)
+            found, times = scanned(model, out)
+            for sensor, missing in (("visnir", "xrf"), ("xrf", "visnir")):
+                rows = X[out].copy()
+                rows[:, LAYOUT.columns(missing)] = np.nan
+                found[f"{sensor} alone"] = model.predict(rows)
+            for name, each in found.items():
+                predictions[name] += each
+            baseline += list(FusedRegressor(LAYOUT, "tavares2021", "ls3").fit(X[~out], Y[~out]).predict(X[out]))
+            order += list(np.flatnonzero(out))
+            seconds += list(times)
+    ls3 = rmse(baseline, Y[order])
+    row("3 × 5-fold", *DATA.attributes, "÷ LS3", "covered %", "rejected %")
+    row("tavares2021 LS3", *ls3)
+    for name, each in predictions.items():
+        own = error(each, Y[order])
+        row(name, *own, f"{geometric_mean(own / ls3):.4f}", covered(each, Y[order]), rejected(each))
+    print(f"Mean live time with early stopping: {np.mean(seconds):.1f} s\n")
+
+
+def validation_ids():
+    out = tavares_validation()
+    own, best = error(fitted(~out).predict(X[out]), Y[out]), np.min(list(paper_rmse().values()), axis=0)
+    row("validation_ids.txt", *own, f"{geometric_mean(own / best):.4f} of the paper's best")
+
+
+def new_field():
+    row("new field", "scan", "rejected %", "after spiking ten %", *DATA.attributes, "covered %")
+    for field in np.unique(DATA.groups):
+        new = np.flatnonzero(DATA.groups == field)
+        old, chosen = np.flatnonzero(DATA.groups != field), new[select_samples(LAYOUT, X[new], 10)]
+        rest = np.setdiff1d(new, chosen)
+        before, _ = scanned(fitted(old), new)
+        both = np.r_[old, chosen]
+        after, _ = scanned(fitted(both, spiked_weights(np.isin(both, chosen))), rest)
+        for scan, each in after.items():
+            row(field, scan, rejected(before[scan]), rejected(each), *error(each, Y[rest]), covered(each, Y[rest]))
+        row(field, "the field's standard deviation", "", "", *Y[rest].std(axis=0))
+
+
+if __name__ == "__main__":
+    cross_validated(int(sys.argv[1]) if sys.argv[1:] else 0)
+    validation_ids()
+    new_field()

@@ -1,0 +1,34 @@
+"""Scoring an exported model's predictions. A rejected sample counts by its extrapolated values."""
+
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+from soilfuse_calibration import Model, save_model
+from support.data import estimates, rmse
+
+
+def exported(fitted):
+    with tempfile.TemporaryDirectory() as name:
+        save_model(fitted, Path(name) / "model.onnx")
+        return Model.load(Path(name) / "model.onnx")
+
+
+def rejected(predictions):
+    return 100 * float(np.mean([each.quality == "rejected" for each in predictions]))
+
+
+def error(predictions, measured):
+    return rmse([estimates({"values": p.values, "extrapolated": p.extrapolated}) for p in predictions], measured)
+
+
+def covered(predictions, measured):
+    """The percentage of published intervals that hold the lab's value."""
+    inside = [
+        lo <= value <= hi
+        for prediction, values in zip(predictions, measured)
+        for lo, hi, value in zip(prediction.lo.values(), prediction.hi.values(), values)
+        if lo is not None and value == value
+    ]
+    return 100 * sum(map(int, inside)) / len(inside) if inside else float("nan")
