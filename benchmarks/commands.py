@@ -54,7 +54,7 @@ def scans(folder, count):
         timed(f"export --spectra, {count}", "export", *state, "--spectra", folder / "spectra")
         timed(f"select from the store, {count}", "select", *state)
         timed(f"backup, {count}", "backup", *config, "--out", folder / "backup.zip")
-        timed(f"restore, {count}", "restore", folder / "backup.zip", "--state", folder / "new", *config)
+        timed(f"restore, {count}", "restore", folder / "backup.zip", "--config", folder / "new" / "station.toml")
 
 
 def main():

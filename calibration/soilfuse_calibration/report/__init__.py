@@ -34,7 +34,5 @@ def render_report(calibration: Calibration) -> str:
 
 
 def _figure(caption: str, figure: charts.Figure) -> str:
-    return (
-        "<figure><div "
-        f'data-figure="{escape(msgspec.json.encode(figure).decode())}"></div><figcaption>{escape(caption)}</figcaption></figure>'
-    )
+    encoded = escape(msgspec.json.encode(figure).decode())
+    return f'<figure><div data-figure="{encoded}"></div><figcaption>{escape(caption)}</figcaption></figure>'

@@ -46,8 +46,8 @@ def for_attribute(calibration: Calibration, column: int) -> Iterator[Chart]:
         if choice.variables is not None:
             selected = _selected(calibration, sensor, choice.signal.axis[choice.variables])
             yield f"Selected {SENSOR_NAMES[sensor]} ranges, over the mean spectrum.", selected
-    if not any(choice.variables is not None for choice in choices.values()):
-        yield from _influence(calibration, column)
+        else:
+            yield _influence(calibration, sensor, column)
 
 
 def scan_time(calibration: Calibration) -> Iterator[Chart]:
@@ -111,16 +111,15 @@ def _selected(calibration: Calibration, sensor: Sensor, positions: Array) -> Fig
     return figure
 
 
-def _influence(calibration: Calibration, column: int) -> Iterator[Chart]:
+def _influence(calibration: Calibration, sensor: Sensor, column: int) -> Chart:
     """With no selection, the ranges that the chosen views weigh most stand in for it."""
     regressor = calibration.model.regressor_
-    sensor = calibration.model.layout.sensors[-1]
     choice = regressor.attribute_fits_[column].choices[sensor]
     spectra = calibration.data.samples.spectra[:_MOST_POINTS]
     coefficients = regressor.formulas_[sensor].terms.get(choice.signal.expr, np.zeros((1, column + 1)))[:, column]
     weight = np.abs(coefficients) * regressor.run([choice.signal.expr], spectra)[0].std(axis=0)
     strongest = choice.signal.axis[weight >= np.quantile(weight, 0.85)]
-    yield (
+    return (
         f"The ranges that the {SENSOR_NAMES[sensor]} PLS weighs most, over the mean spectrum.",
         _selected(calibration, sensor, strongest),
     )

@@ -24,7 +24,8 @@ def draw(field: FieldMap, path: Path, job: str) -> None:
             (f"Uncertainty: ± {field.unit}, 90 %".replace(" ,", ","), field.half_widths, "Oranges"),
         ]
     with rc_context({"text.parse_math": False}), replacing(path) as temporary:  # a $ in a name is only a $
-        figure = Figure((1 + 5.5 * len(panels), 6), layout="constrained")
+        width = np.clip(4.5 * np.divide(*(high - low)), 2.5, 6)
+        figure = Figure((max((width + 1.8) * len(panels), 8), 6), layout="compressed")
         for axes, (title, values, colours) in zip(figure.subplots(1, len(panels), squeeze=False)[0], panels):
             image = np.full((rows.max() + 1, columns.max() + 1), np.nan)
             image[rows, columns] = values

@@ -120,7 +120,7 @@ async function refreshMap() {
     const rejected = points.filter((point) => point[2] === null).length;
     $("map").hidden = points.length === 0;
     if (points.length) await drawMap(points, $("attribute").selectedOptions[0]?.title ?? "");
-    $("map-note").textContent = points.length ? `${points.length} points shown${rejected ? `; ${rejected} crosses have no value` : ""}.` : "No result of this job has a position yet.";
+    $("map-note").textContent = points.length ? `${points.length} points shown${rejected ? `, ${rejected} of them crossed for want of a value` : ""}.` : "No result of this job has a position yet.";
     mapped = wanted;
   } catch {
     // The banner reports a broken link.
