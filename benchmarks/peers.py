@@ -36,7 +36,7 @@ class Peers:
         ]
         self.weights = np.full((len(self.models), 3), 1 / 3)  # their values cost no time
         options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = 1
+        options.intra_op_num_threads, options.log_severity_level = 1, 3
         self.sessions = [
             [
                 onnxruntime.InferenceSession(to_onnx(model, block[:1]).SerializeToString(), options)

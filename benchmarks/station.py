@@ -52,7 +52,7 @@ def delaying_relay(port, round_trip_s):
     return closing(LoopbackServer(serve))
 
 
-def publish_and_wait(state, port, count):
+def publish_and_wait(state, port, count, synchronous):
     """Results a second from the usual outbox loop: publish one, wait for the broker, and mark it."""
     client = mqtt.Client(mqtt.CallbackAPIVersion.VERSION2, protocol=mqtt.MQTTv5)
     client.connect("127.0.0.1", port)
@@ -60,7 +60,8 @@ def publish_and_wait(state, port, count):
     client.loop_start()
     wait_for(client.is_connected)
     with closing(sqlite3.connect(state / "store.sqlite", isolation_level=None)) as database:
-        database.execute("PRAGMA synchronous = NORMAL")
+        database.execute(f"PRAGMA synchronous = {synchronous}")
+        database.execute("INSERT OR IGNORE INTO outbox (message) SELECT id FROM messages")
         start = time.perf_counter()
         for message, payload in database.execute("SELECT id, payload FROM messages LIMIT ?", [count]).fetchall():
             client.publish("soilfuse/test/result", payload, 1).wait_for_publish()
@@ -75,14 +76,14 @@ def drain(name, folder, port, count, count_one_at_a_time):
     folder.mkdir()
     with Lab(folder, None, "asd", mqtt={"host": "127.0.0.1", "port": port}) as lab:
         long_survey(lab.state, count)
-        theirs = publish_and_wait(lab.state, port, count_one_at_a_time)
+        theirs = [publish_and_wait(lab.state, port, count_one_at_a_time, each) for each in ("FULL", "NORMAL")]
         with lab.daemon():
             wait_for(lambda: time.sleep(0.5) or lab.status()["backlog"] == 0, 300)
             start = time.perf_counter()
             lab.ask("replay", seq=1)
             wait_for(lambda: time.sleep(0.1) or lab.status()["backlog"] == 0, 300)
             ours = count / (time.perf_counter() - start)
-    row(name, ours, theirs, ours / theirs)
+    row(name, ours, *(ours / each for each in theirs))
 
 
 def measuring(name, folder, port, web, pipelines_ms):
@@ -125,7 +126,7 @@ def _last_reply_times(*all_faults):
 
 def main(folder):
     with Mosquitto(folder / "broker", "max_inflight_messages 100") as broker:
-        row("backlog, results a second", "soilfuse", "publish and wait", "ratio")
+        row("backlog, results a second", "soilfuse", "× publish and wait", "× the same, with no fsync")
         drain("loopback", folder / "near", broker.port, 100_000, 10_000)
         with delaying_relay(broker.port, 0.1) as relay:
             drain("100 ms round trip", folder / "far", relay.port, 5000, 30)

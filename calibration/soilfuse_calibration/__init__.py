@@ -6,6 +6,8 @@ Names load on first use, because a running station must not import scipy or scik
 from importlib import import_module
 from typing import Any
 
+from soilfuse_drivers.errors import InputError
+
 _MODULES = {
     "FusedRegressor": "estimator",
     "Layout": "layout",
@@ -19,7 +21,8 @@ _MODULES = {
     "read_library": "library_files",
     "save_model": "export",
 }
-__all__ = list(_MODULES)
+__all__ = ["InputError"]
+__all__ += _MODULES
 
 
 def __getattr__(name: str) -> Any:

@@ -1,5 +1,6 @@
 """90 % prediction intervals from held-out errors, widened by the counting noise of the scan at hand."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -28,12 +29,17 @@ class Intervals:
     def at(self, estimates: Array) -> Array:
         return np.asarray(np.maximum(estimates * self.slope + self.offset, self.floor))
 
-    def noise_shares(self, estimates: Expr, noise: CountingNoise) -> Array:
-        """(beams, columns): what a scan of one count would add to the squared half width, as a share of it."""
-        return np.array([
-            np.mean((HALF_WIDTH_DEVIATIONS * change / self.at(clean)) ** 2 * counts, axis=0)
-            for clean, change, counts in noise.changes(estimates)
-        ])  # fmt: skip
+    def noise_shares(self, terms: Sequence[Expr], noise: CountingNoise) -> Array:
+        """(terms, terms, beams, columns): covariances in a scan of one count, as shares of the squared half width.
+
+        The first term is the estimates.
+        """
+        scaled = []
+        for beam in zip(*map(noise.changes, terms)):
+            estimates, _, counts = beam[0]
+            scaled.append([change * np.sqrt(counts) / self.at(estimates) for _, change, _ in beam])
+        rows = HALF_WIDTH_DEVIATIONS * np.array(scaled)
+        return np.asarray(np.einsum("birc,bjrc->ijbc", rows, rows) / rows.shape[2])
 
 
 def fit_intervals(estimates: Array, targets: Array, weights: Array, samples: Array) -> Intervals:

@@ -19,7 +19,6 @@ from soilfuse_calibration.samples import Samples
 from soilfuse_drivers.scans import Array
 
 _DISAGREEMENT_FALSE_ALARMS = 0.005
-_HANDOVER = 0.02  # the short scans' coefficients take over as their interval becomes this much the narrower
 
 
 class Outputs:
@@ -58,18 +57,23 @@ class Outputs:
         return np.hstack([self._held_out.predictions[answer(head, is_short)] for head in self._heads])
 
     def _for_this_scan(self, noise: CountingNoise) -> dict[str, Expr]:
-        """Each attribute takes the full or the short scans' coefficients, whichever err less at this live time."""
-        widening = (noise.excess @ self._intervals.noise_shares(self._full, noise) + 1).map("Sqrt")
+        """Each attribute moves from the full scans' coefficients towards the short scans', as far as errs least.
+
+        At a share s of the way, the squared error is 1 + own + 2 s cross + s² (cost + extra) times a full scan's.
+        `cost` is what the change does to clean spectra, and the other terms are this scan's counting noise.
+        """
         if answer(self._heads[0], True) not in self._regressor.formulas_:
-            return {"estimate": self._full, "widening": widening}
-        short, size = self._formula(True), self._columns.size
-        errors = [np.nanmean((self._unseen(is_short) - self._targets) ** 2, axis=0) for is_short in (False, True)]
-        # Never below one, so that a full scan gets the answer that was validated.
-        worse = np.maximum(errors[1] / np.maximum(errors[0], 1e-300), 1)
-        gain = widening - (noise.excess @ self._intervals.noise_shares(short.expression(), noise) + worse).map("Sqrt")
-        share = (gain * (1 / _HANDOVER)).at_least(0).at_most(1)
-        change = add_up([short, self._formula(False) @ -np.eye(size)]).expression()
-        return {"estimate": self._full + change * share, "widening": widening - gain * share}
+            own = noise.excess @ self._intervals.noise_shares([self._full], noise)[0, 0]
+            return {"estimate": self._full, "widening": (own + 1).map("Sqrt")}
+        change = add_up([self._formula(True), self._formula(False) @ -np.eye(self._columns.size)]).expression()
+        shares = self._intervals.noise_shares([self._full, change], noise)
+        own, cross, extra = (noise.excess @ shares[pair] for pair in ((0, 0), (0, 1), (1, 1)))
+        full = self._unseen(False)
+        errors = np.maximum(np.nanmean((full - self._targets) ** 2, axis=0), 1e-300)
+        curvature = extra + np.maximum(np.mean((self._unseen(True) - full) ** 2, axis=0) / errors, 1e-12)
+        share = (cross * -1 / curvature).at_least(0).at_most(1)
+        squared = own + 1 + share * (cross * 2 + share * curvature)
+        return {"estimate": self._full + change * share, "widening": squared.map("Sqrt")}
 
     def _distances(self, samples: Samples, attributes: Sequence[Attribute]) -> dict[tuple[Check, ...], Expr]:
         distances: dict[tuple[Check, ...], Expr] = {

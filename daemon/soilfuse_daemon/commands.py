@@ -7,6 +7,7 @@ from typing import Annotated, Any, ClassVar
 import msgspec
 from msgspec import Meta
 
+from soilfuse_calibration.notes import listed
 from soilfuse_daemon.acquisition.dialogue import Dialogue
 from soilfuse_daemon.acquisition.xrays import MAY_BE_ON
 from soilfuse_daemon.messages import Mode, Response
@@ -91,7 +92,8 @@ class Survey(Command, frozen=True):
             if station.rig.whites and station.rig.whites.due():
                 station.rig.take_white(dialogue)
             station.survey.start()
-        return f"The survey of job {station.rig.job} is running.", None
+        unplaced = " With no [gnss] in station.toml, it has no positions." * (station.config.gnss is None)
+        return f"The survey of job {station.rig.job} is running.{unplaced}", None
 
 
 class Answer(Command, frozen=True):
@@ -192,13 +194,16 @@ class Positions(Command, frozen=True):
 
     def run(self, station: Station, dialogue: Dialogue) -> Outcome:
         store, job, revised = station.store, self.job or station.rig.job, 0
+        unmeasured = []
         with store.transaction():
             for sample, (lat, lon) in self.places.items():
                 store.places.add(job, checked_name(sample, "sample id"), lat, lon)
                 found = store.measurements.find(job, sample)
+                unmeasured += [sample] * (not found)
                 if found and found.fix_quality is None and (found.lat, found.lon) != (lat, lon):
                     revised += station.rig.results.amend(found.number, lat=lat, lon=lon) is not None
-        return f"Job {job} has positions for {len(self.places)} samples, and {revised} results are revised.", None
+        waiting = f" Not measured yet under these ids: {listed(unmeasured)}." if unmeasured else ""
+        return f"Job {job} has {len(self.places)} positions, and {revised} results are revised.{waiting}", None
 
 
 class Replay(Command, frozen=True):

@@ -122,7 +122,7 @@ class Web(_Section, frozen=True):
 
 class Config(_Section, frozen=True):
     station: str
-    state: str = "state"
+    state: Annotated[str, Meta(min_length=1)] = "state"
     xrf: XrfSettings | FolderSettings | None = None
     visnir: VisNirSettings | FolderSettings | None = None
     gnss: GnssSettings | None = None

@@ -13,6 +13,7 @@ from pathlib import Path
 
 from soilfuse_daemon.config import Config
 from soilfuse_daemon.control import ControlServer
+from soilfuse_daemon.memory import release_free_memory, share_one_heap
 from soilfuse_daemon.station import Station
 from soilfuse_daemon.store import Store
 from soilfuse_daemon.store.database import FILE_NAME, DamagedStoreError
@@ -28,6 +29,7 @@ _PRIORITIES = {logging.DEBUG: 7, logging.INFO: 6, logging.WARNING: 4}
 @contextmanager
 def running(config: Config, clock: Clock, synthetic: bool = False) -> Iterator[Station]:
     """A started station, with its terminal link, publisher and page. Leaving the block stops it."""
+    share_one_heap()
     with ExitStack() as stack:
         stack.enter_context(exclusive(Path(config.state)))
         store, set_aside = _open_store(Path(config.state))
@@ -55,6 +57,7 @@ def supervise(station: Station, stop: threading.Event) -> None:
     every_s = min(float(os.environ.get("WATCHDOG_USEC", "inf")) / 3e6, 1.0)
     try:
         while not stop.wait(every_s):
+            release_free_memory()
             if dead := station.workers.dead():
                 raise InstrumentError(
                     f"The station stopped, because its {dead[0]} thread failed. The log has the cause."

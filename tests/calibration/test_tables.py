@@ -39,6 +39,9 @@ FORMS = {
     "empty rows": lambda text: text.replace("\n", "\n,,\n\n"),
     "spaces": lambda text: text.replace(",", " , "),
     "footnote": lambda text: text + "Measured by the lab\n",
+    "a numbered first column": lambda text: "".join(
+        f"{n or 'No'},{line}\n" for n, line in enumerate(text.splitlines())
+    ),
     "row numbers": lambda text: "".join(f"{n or ''},{line}\n" for n, line in enumerate(text.splitlines())),
 }
 
@@ -56,6 +59,28 @@ def test_tables_as_people_save_them_give_the_clean_result(tmp_path, form):
 @pytest.mark.parametrize("heading", ["X{}", "wl_{}", "{} nm", "{}.0", "R{}nm"])
 def test_headings_in_other_spellings(tmp_path, heading):
     assert list(read_library(save(tmp_path, spectra_text(heading))).layout.wavelengths_nm) == NM
+
+
+@pytest.mark.parametrize("heading", ["1,129.5", "1.129,5", "1 129.5"])
+def test_a_heading_with_a_thousands_separator_is_a_band(tmp_path, heading):
+    table = save(tmp_path, spectra_text().replace(",875\n", f',"{heading}"\n'))
+    assert read_library(table).layout.wavelengths_nm[-1] == 1129.5
+
+
+@pytest.mark.parametrize(("band", "heading"), [(500, "#REF!"), (500, ""), (875, "#REF!"), (400, "400 nm")])
+def test_a_band_under_a_broken_heading_is_never_dropped(tmp_path, band, heading):
+    with pytest.raises(InputError, match=f'headed "{heading}", unlike the rest'):
+        read_library(save(tmp_path, spectra_text().replace(f",{band}", f",{heading}", 1)))
+
+
+def test_batches_may_spell_an_attribute_in_another_case(tmp_path):
+    batches = [
+        save(tmp_path, "id,Clay,Co,CO\n,-,-,-\na,1,2,3\n", "1.csv"),
+        save(tmp_path, "ID,CLAY,CO\nb,4,5\n", "2.csv"),
+    ]
+    lab = read_lab(batches)
+    assert lab.attributes == ["Clay", "Co", "CO"]
+    np.testing.assert_array_equal(lab.values, [[1, 2, 3], [4, np.nan, 5]])
 
 
 def test_a_workbook_with_several_sheets_asks_for_one(tmp_path):

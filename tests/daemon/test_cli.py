@@ -12,7 +12,7 @@ import pytest
 from soilfuse_calibration import Model
 from soilfuse_daemon.config import load_config
 from soilfuse_daemon.demo.programme import synthetic_library
-from soilfuse_drivers.emulators import VISNIR_EMULATORS, XRF_EMULATORS
+from soilfuse_drivers.emulators.catalogue import VISNIR_EMULATORS, XRF_EMULATORS
 from soilfuse_drivers.emulators.synthetic import random_soils
 from soilfuse_drivers.emulators.wire import LoopbackServer, receive
 from soilfuse_drivers.scans import Beam

@@ -13,7 +13,7 @@ import pytest
 
 from soilfuse_daemon.control_client import NotRunningError
 from soilfuse_drivers.clock import Clock
-from soilfuse_drivers.emulators import XRF_EMULATORS
+from soilfuse_drivers.emulators.catalogue import XRF_EMULATORS
 from soilfuse_drivers.emulators.clocks import SteppedClock
 from support.processes import COMMAND, background, soilfuse, wait_for
 from support.station import Lab, stored_results

@@ -9,8 +9,8 @@ import pytest
 
 from soilfuse_calibration.layout import Layout
 from soilfuse_calibration.prepare import Preparer, Taken
-from soilfuse_drivers.emulators import VISNIR_EMULATORS
 from soilfuse_drivers.emulators.bench import WHITE_DISC, Bench
+from soilfuse_drivers.emulators.catalogue import VISNIR_EMULATORS
 from soilfuse_drivers.emulators.clocks import SteppedClock
 from soilfuse_drivers.errors import InstrumentError
 from soilfuse_drivers.scans import Reference

@@ -10,8 +10,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from soilfuse_drivers.emulators import AsdEmulator, BrukerEmulator, SciApsEmulator
 from soilfuse_drivers.emulators.bench import WHITE_DISC, Bench
+from soilfuse_drivers.emulators.catalogue import AsdEmulator, BrukerEmulator, SciApsEmulator
 from soilfuse_drivers.emulators.clocks import SteppedClock
 from soilfuse_drivers.errors import InputError, InstrumentError, ScanRefusedError
 from soilfuse_drivers.links import Link

@@ -7,8 +7,8 @@ import msgspec
 import numpy as np
 import pytest
 
-from soilfuse_drivers.emulators import XRF_EMULATORS
 from soilfuse_drivers.emulators.bench import Bench
+from soilfuse_drivers.emulators.catalogue import XRF_EMULATORS
 from soilfuse_drivers.emulators.clocks import SteppedClock
 from soilfuse_drivers.errors import InputError, InstrumentError, ScanRefusedError, ScanStoppedError
 from soilfuse_drivers.scans import Beam

@@ -11,8 +11,8 @@ from soilfuse_daemon.commands import execute
 from soilfuse_daemon.config import Config
 from soilfuse_daemon.control_client import NotRunningError, Request
 from soilfuse_daemon.service import running
-from soilfuse_drivers.emulators import VISNIR_EMULATORS, XRF_EMULATORS
 from soilfuse_drivers.emulators.bench import NOTHING, WHITE_DISC, Bench
+from soilfuse_drivers.emulators.catalogue import VISNIR_EMULATORS, XRF_EMULATORS
 from soilfuse_drivers.emulators.clocks import SteppedClock
 from soilfuse_drivers.emulators.synthetic import blank, random_soils
 from support.processes import COMMAND, background, wait_for

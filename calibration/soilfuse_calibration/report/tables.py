@@ -12,6 +12,7 @@ from soilfuse_calibration.validation import CHOSEN, Calibration
 
 SENSOR_NAMES = {"visnir": "vis-NIR", "xrf": "XRF"}
 NO_SKILL = "no skill: withheld"
+_FEW_SAMPLES = 30
 _LARGE_ERROR = 3.5  # times the RMSE
 
 
@@ -24,10 +25,11 @@ def lead(calibration: Calibration) -> str:
     sensors = " and ".join(SENSOR_NAMES[sensor] for sensor in model.layout.sensors)
     synthetic = "synthetic " * calibration.data.library.provenance.synthetic
     coverage = f" The 90 % intervals covered {100 * calibration.coverage:.0f} %." if calibration.coverage else ""
+    caution = " With so few samples, these scores are rough." * (len(calibration.data.ids) < _FEW_SAMPLES)
     return (
         f"{len(calibration.data.ids)} {synthetic}samples, {sensors}, recipe {model.regressor_.recipe_.name}. "
         f"Validation: {calibration.validation}. The domain check rejected "
-        f"{100 * calibration.rejected_share:.1f} % of held-out samples.{coverage}"
+        f"{100 * calibration.rejected_share:.1f} % of held-out samples.{coverage}{caution}"
     )
 
 

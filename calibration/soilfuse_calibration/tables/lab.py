@@ -106,6 +106,7 @@ def _read_batch(sheet: Sheet, id_column: str | None, columns: dict[str, _Column]
         named = [(name, unit or below) for (name, unit), below in zip(named, units)]
         del rows[0]
     rows = [(number, cells) for number, cells in rows if any(cells[:identity] + cells[identity + 1 :])]
+    rows = [(number, cells) for number, cells in rows if {*cells} - {"", "-"}]
     for number, cells in rows:
         sheet.check_width(number, cells, len(headings))
         if not cells[identity]:
@@ -113,12 +114,13 @@ def _read_batch(sheet: Sheet, id_column: str | None, columns: dict[str, _Column]
     measured = [i for i, (name, _) in enumerate(named) if name and i != identity and not is_axis_heading(name)]
     decimal = numbers.decimal_mark((cells[i] for _, cells in rows for i in measured), sheet.delimiter)
     seen: set[str] = set()
+    spelt_before = {name.casefold(): name for name in columns.keys() - {name for name, _ in named}}
     for i in measured:
         name, unit = named[i]
         if name in seen:
             raise InputError(f'{sheet.name} has two columns named "{name}". Rename or delete one.')
         seen.add(name)
-        column = columns.setdefault(name, _Column())
+        column = columns.setdefault(name if name in columns else spelt_before.get(name.casefold(), name), _Column())
         if unit and column.unit and _unit_key(unit) != _unit_key(column.unit):
             raise InputError(
                 f"{name} is in {unit} in {sheet.name}, but in {column.unit} in {column.unit_source}. "

@@ -1,6 +1,7 @@
 """A file as numbered rows of cells."""
 
 import csv
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain, islice
@@ -16,6 +17,8 @@ MOST_ROWS = 500_000
 MOST_BYTES = 8_000_000_000
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _HEAD_ROWS = 60
+_ID = re.compile(r"(sample[ _]?)?id|sample", re.IGNORECASE)
+_NO_ID = re.compile(r"|#|n|n[or°]\.?|row|index|unnamed.*|field|site|plot|group|job|date|(lat|lon).*|x", re.IGNORECASE)
 
 Row = tuple[int, list[str]]
 
@@ -42,12 +45,12 @@ class Sheet:
         return headings.index(name) if name in headings else folded.index(name.casefold())
 
     def id_column(self, header: int, name: str | None) -> int:
-        """The named column, or the first. The row numbers that R and pandas put before an id are no id."""
+        """The named column, or the first. Row numbers, fields and the like give way to a column headed as the id."""
         headings = clean(self.head[header][1])
         if name:
             return self.column(headings, name, "--id")
-        if not headings[0] and headings[1].casefold().replace("_", "").replace(" ", "") in ("id", "sample", "sampleid"):
-            return 1
+        if _NO_ID.fullmatch(headings[0]) and (headed := [i for i, each in enumerate(headings) if _ID.fullmatch(each)]):
+            return headed[0]
         rows = [cells for _, cells in self.head[header:]]
         return next(i for i in range(len(headings)) if any(cell.strip() for row in rows for cell in row[i : i + 1]))
 

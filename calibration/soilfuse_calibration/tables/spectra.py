@@ -15,6 +15,7 @@ from soilfuse_drivers.scans import Array, Sensor
 LIVE_TIME_COLUMN = "live_time_s"
 _FEWEST_BANDS = 8
 _HEADING = re.compile(r"([^\W\d]*[_. ]?)(-?\d+(?:[.,]\d+)?(?:e[+-]?\d+)?)[_ ]?[(\[]?(nm|µm|μm|um|kev|ev|)[)\]]?")
+_THOUSANDS = re.compile(r"(?<=\d)(?:,(?=\d{3}\.\d)|\.(?=\d{3},\d)|[ '’](?=\d{3}(?!\d)))")
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +47,7 @@ def read_spectra_table(path: Path, sensor: Sensor, id_column: str | None = None)
         raise InputError(
             f"{sheet.name} has no column of sample ids. Add one as the first column, or name it with --id."
         )
+    _check_no_band_is_lost(sheet, header, columns, identity)
     timed = [i for i, heading in enumerate(headings) if heading.casefold() == LIVE_TIME_COLUMN][:1]
     ids, row_numbers, values, notes = _read_rows(sheet, header, identity, [*columns, *timed])
     live_time_s = values[:, -1].copy() if timed else np.full(len(ids), np.nan)
@@ -78,13 +80,27 @@ def is_axis_heading(heading: str) -> bool:
 
 def _axis_columns(cells: list[str]) -> tuple[list[int], Array, str]:
     """The headings that share the commonest spelling, their values, and any unit that they state."""
-    matches = {i: match for i, cell in enumerate(clean(cells)) if (match := _HEADING.fullmatch(cell.lower()))}
+    plain = (_THOUSANDS.sub("", cell.lower()) for cell in clean(cells))
+    matches = {i: match for i, cell in enumerate(plain) if (match := _HEADING.fullmatch(cell))}
     if not matches:
         return [], np.empty(0), ""
     spelling = Counter((match[1], match[3]) for match in matches.values()).most_common(1)[0][0]
     columns = [i for i, match in matches.items() if (match[1], match[3]) == spelling]
     unit = spelling[1] or spelling[0].strip("_. ")
     return columns, np.array([float(matches[i][2].replace(",", ".")) for i in columns]), unit
+
+
+def _check_no_band_is_lost(sheet: Sheet, header: int, columns: list[int], identity: int) -> None:
+    """Numbers among the bands, or beside them under a heading with no word in it, are a band that went unread."""
+    number, headings = sheet.head[header][0], clean(sheet.head[header][1])
+    for i in sorted(set(range(max(columns[0] - 1, 1), min(columns[-1] + 2, len(headings)))) - {identity, *columns}):
+        if (columns[0] < i < columns[-1] or re.fullmatch(r"|#[A-Z].*|\d.*", headings[i])) and any(
+            numbers.is_number(cell) for _, cells in sheet.head[header + 1 :] for cell in cells[i : i + 1]
+        ):
+            raise InputError(
+                f'{sheet.name}, row {number}: column {i + 1} is headed "{headings[i]}", unlike the rest of the '
+                "spectrum. Correct the heading, or delete the column."
+            )
 
 
 def _in_standard_unit(axis: Array, unit: str, sensor: Sensor, place: str) -> Array:

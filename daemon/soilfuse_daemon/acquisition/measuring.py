@@ -107,7 +107,8 @@ class Measuring:
             sensor: each for sensor, each in rig.connections.items() if sensor in needed and predictor.uses(sensor)
         }
         if not wanted:
-            raise InputError("The station has no instrument of its own for this. Set one up in station.toml.")
+            remedy = "Save the scan in its watched folder." if rig.config.folders else "Set one up in station.toml."
+            raise InputError(f"The station has no instrument of its own for this. {remedy}")
         sensors: list[Sensor] = [sensor for sensor, connection in wanted.items() if connection.is_ready()]
         if rig.xrays and rig.xrays.state != "off":
             raise ScanRefusedError(MAY_BE_ON)

@@ -32,7 +32,6 @@ _NEW_FIELD = (
 class Survey:
     def __init__(self, rig: Rig) -> None:
         self.running = rig.store.setting("survey") == "on" and rig.visnir is not None  # it resumes after a power cut
-        self.frames_read = 0
         self._rig, self._screen = rig, Screen()
         self._window: Window | None = None
         self._unrecorded: deque[Window] = deque()
@@ -68,7 +67,6 @@ class Survey:
         except (InstrumentError, InputError):
             return False
         now = rig.clock.monotonic()
-        self.frames_read += 1
         if self._window and self._window.white.id != white.id:
             self.close_window()
         window = self._window = self._window or Window(white, rig.whites.due(), before)
@@ -142,7 +140,8 @@ class Survey:
             nearby = recent[: _BAG_WITHOUT_FIX if is_fresh else 0]
         if not nearby:
             raise InputError(
-                f"The survey has no scan within {radius_m:g} m of here. Take the bag on the probe's track."
+                f"The survey has no scan within {radius_m:g} m of here. "
+                "Take the bag on the probe's track, while the survey is recording."
             )
         lat, lon = (round(fix.lat_deg, 8), round(fix.lon_deg, 8)) if fix else (None, None)
         rig.store.places.add(rig.job, sample, lat, lon, [m.number for m in nearby])

@@ -91,5 +91,5 @@ class Xrays:
         self.state = state
         self._board.changed()
         if state == "off":
-            with suppress(sqlite3.OperationalError):  # a mark left on a full disk only costs one more check
-                self._store.set(_MARK, "")
+            with suppress(sqlite3.OperationalError):  # a mark that is left only costs one more check
+                self._store.forget(_MARK)

@@ -6,6 +6,7 @@ from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
 
+from soilfuse_calibration.model import Model
 from soilfuse_daemon import config
 from soilfuse_daemon.demo.broker import loopback_broker, subscriber
 from soilfuse_daemon.demo.operator import Hands, Operator
@@ -14,7 +15,7 @@ from soilfuse_daemon.messages import Mode, Result
 from soilfuse_daemon.service import running, supervise
 from soilfuse_daemon.store import Store
 from soilfuse_daemon.store.lock import exclusive
-from soilfuse_drivers.emulators import VISNIR_EMULATORS, XRF_EMULATORS
+from soilfuse_drivers.emulators.catalogue import VISNIR_EMULATORS, XRF_EMULATORS
 from soilfuse_drivers.emulators.clocks import FastClock, SteppedClock
 from soilfuse_drivers.emulators.field import Vehicle
 from soilfuse_drivers.emulators.gnss import GnssEmulator
@@ -99,5 +100,8 @@ def _claim(state: Path, programme: Programme) -> None:
                 f"{state} belongs to station {store.setting('station')}. Give the demo a folder of its own."
             )
         store.set("survey", "")
-        with replacing(state / "station.onnx") as temporary:
+        path = state / "station.onnx"
+        if path.exists() and path.read_bytes() != programme.model_bytes:
+            path.replace(path.with_suffix(f".{Model.load(path).id}.onnx"))
+        with replacing(path) as temporary:
             temporary.write_bytes(programme.model_bytes)

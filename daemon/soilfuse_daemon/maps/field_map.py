@@ -74,6 +74,8 @@ def attribute_map(
     for result in (result for page in store.measurements.results(selection) for result in page):
         if result.units.items() - units.items():
             merge_units(units, result)
+            if attribute and attribute not in units:
+                attribute = next((name for name in units if name.casefold() == attribute.casefold()), attribute)
         attribute = attribute or next((name for name, value in result.values.items() if value is not None), None)
         if result.lat is None or result.lon is None:
             continue

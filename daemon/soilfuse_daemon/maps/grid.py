@@ -55,9 +55,11 @@ def make_grid(plane: LocalPlane, metres: Array, boundary: list[Polygon] | None, 
                 return Grid(plane, size, cells)
         if cell_m or size > 100:
             span = np.ptp(extent, axis=0).max()
+            lat, lon = plane.degrees(*metres[np.hypot(*(metres - np.median(metres, axis=0)).T).argmax()])
             raise InputError(
                 f"The area spans {span:,.0f} m, which {size:g} m cells cannot map within {MOST_CELLS:,} cells. "
-                "Change --cell, or map one field."
+                f"The farthest result is at {lat:.5f}, {lon:.5f}. Correct or void it, give the field's --boundary, "
+                "or change --cell."
             )
         size *= 2
 

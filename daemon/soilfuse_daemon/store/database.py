@@ -98,6 +98,15 @@ class Database:
     def set(self, key: str, value: str) -> None:
         self.run("INSERT OR REPLACE INTO settings VALUES (?, ?)", key, value)
 
+    def forget(self, key: str) -> None:
+        """Does not wait for the disk, so a power cut may bring the setting back."""
+        with self._lock:
+            self.rows("PRAGMA synchronous = NORMAL")
+            try:
+                self.run("DELETE FROM settings WHERE key = ?", key)
+            finally:
+                self.rows("PRAGMA synchronous = FULL")
+
     def start_stream(self) -> None:
         self.set("stream", secrets.token_hex(4))
 
@@ -138,6 +147,7 @@ class Database:
             self.rows("PRAGMA auto_vacuum = INCREMENTAL")  # so that deleting scans gives the room back
         self.rows("PRAGMA journal_mode = WAL")
         self.rows("PRAGMA synchronous = FULL")
+        self.rows("PRAGMA cache_size = -500")  # kB; the system's own cache holds the rest
         self.rows("PRAGMA journal_size_limit = 8000000")
         if is_empty:
             self._connection.executescript(
