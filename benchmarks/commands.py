@@ -54,7 +54,8 @@ def scans(folder, count):
         timed(f"export --spectra, {count}", "export", *state, "--spectra", folder / "spectra")
         timed(f"select from the store, {count}", "select", *state)
         timed(f"backup, {count}", "backup", *config, "--out", folder / "backup.zip")
-        timed(f"restore, {count}", "restore", folder / "backup.zip", "--config", folder / "new" / "station.toml")
+        lab.state.rename(folder / "lost")
+        timed(f"restore, {count}", "restore", folder / "backup.zip", *config)
 
 
 def main():

@@ -42,6 +42,7 @@ def back_up(config_path: Path, out: Path) -> str:
 
 def restore(archive_path: Path, config_path: Path) -> str:
     """Overwrites nothing. An existing configuration is kept, and says where the rest goes."""
+    config_path.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=config_path.parent) as name:
         unpacked = Path(name)
         try:

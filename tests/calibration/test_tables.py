@@ -187,6 +187,7 @@ def test_a_table_past_the_limit_is_refused_before_it_is_parsed(tmp_path):
 
 def test_positions_are_read_and_the_equators_zero_is_refused(tmp_path):
     assert read_positions(save(tmp_path, "ID;Latitude;Longitude\na;-14,1;-57,75\nb;;\n")) == {"a": (-14.1, -57.75)}
+    assert read_positions(save(tmp_path, "Longitude (deg),Latitude (deg),ID\n3.8,51.1,a\n")) == {"a": (51.1, 3.8)}
     with pytest.raises(InputError, match="position of b"):
         read_positions(save(tmp_path, "id,lat,lon\nb,0,0\n"))
 

@@ -120,3 +120,10 @@ def test_due_maintenance_is_one_exposure_that_clears_it(emulator):
             driver.ensure_off()
         assert driver.maintenance_due() is None
     assert (emulator.tube.beam, emulator.tube.exposures) == (None, bool(due))
+
+
+@pytest.mark.parametrize("emulator", ["bruker"], indirect=True)
+def test_a_bruker_that_counts_in_milliseconds_gives_seconds(emulator):
+    emulator.time_unit_s = 0.001
+    with connect(emulator) as driver:
+        assert expose(driver).real_time_s == pytest.approx(BEAM.duration_s)

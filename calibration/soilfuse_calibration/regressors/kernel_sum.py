@@ -37,7 +37,7 @@ class KernelSum:
         parts = [[*(block.parts(chunk) for block in blocks), np.diag(1 / weights[chunk])[None]] for chunk in chunks]
         sizes = [len(each) for each in parts[0][:-1]]
         prior = np.log([*(1 / (size * len(sizes)) for size in sizes for _ in range(size)), _PRIOR_NOISE])
-        grams = [np.concatenate(each) for each in parts]
+        grams = [np.ascontiguousarray(np.concatenate(each)) for each in parts]  # or each reshape would copy
         # For each attribute, each block's weights and then the noise.
         self._amplitudes = [
             np.split(_most_likely(grams, [target[chunk] for chunk in chunks], prior), np.cumsum(sizes))
