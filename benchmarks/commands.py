@@ -20,6 +20,8 @@ def tables(folder, count):
     spectra, lab = write_tables(folder, count)
     model = folder / "model.onnx"
     timed(f"calibrate, {count}", "calibrate", "--lab", lab, *spectra, "--out", model, "--report", folder / "r.html")
+    if count > 2000:
+        timed(f"calibrate, {count}, one beam", "calibrate", "--lab", lab, *spectra[:4], "--out", folder / "one.onnx")
     timed(f"predict, {count}", "predict", model, *spectra, "--out", folder / "p.csv")
     timed(f"select, {count}", "select", *spectra)
     timed(f"inspect the model of {count}", "inspect", model)

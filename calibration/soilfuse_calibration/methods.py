@@ -129,7 +129,9 @@ class Methods:
 
     def _joined_pls(self, task: Task, *blocks: Expr) -> Member:
         term = self._joined(*blocks)
-        return pls_search.pls_on(task, term).member(term)
+        member = pls_search.pls_on(task, term).member(term)
+        task.training.forget(term)
+        return member
 
     def _selected_outer_product(self) -> Member:
         selected = []

@@ -58,6 +58,10 @@ class Training:
             self._values[expr] = self.run(expr, self.rows)
         return self._values[expr]
 
+    def forget(self, expr: Expr) -> None:
+        """Frees values that are large, and cheap to work out again."""
+        self._values.pop(expr, None)
+
     def run(self, expr: Expr, rows: Array) -> Array:
         known = self._values if rows is self.rows else {}
         return evaluate([expr], {self.spectra: rows, **known})[0]
