@@ -185,7 +185,7 @@ def test_the_report_draws_in_a_browser_with_no_network_and_keeps_names_as_text(b
     own = replace(grouped(), attributes=[name, "OC", "pH", "Ca", "Mg"], notes=[name])
     (tmp_path / "report.html").write_text(render_report(calibrate(own, validate="cv:1x5")), encoding="utf-8")
     page, faults = open_page(browser, (tmp_path / "report.html").as_uri())
-    assert page.locator(".js-plotly-plot").count() == page.locator("figure").count() == 16
+    assert page.locator(".js-plotly-plot").count() == page.locator("figure").count() == 21
     assert page.locator("#attribute-0 figure").first.locator(".point").count() == 60
     assert name in page.locator("#attribute-0 h2").inner_text()
     assert "error to expect on a new field" in page.locator("body").inner_text()

@@ -237,7 +237,8 @@ def test_the_documented_bridge_and_acl_carry_a_station_and_keep_it_to_its_own_to
             station.client.publish("soilfuse/pi-2/result", '{"sample": "forged"}', 1).wait_for_publish()
             lab.start().measure("a")
             dashboard.results(1)
-            dashboard.send("void", station="pi-1", sample="a")
+            with log_in("dashboard", "look") as denied:  # Mosquitto may drop a TLS client that it has denied
+                denied.send("void", station="pi-1", sample="a")
             assert dashboard.request("replay", station="pi-1")["status"] == "ok"
             assert [(result["sample"], result["revision"]) for result in dashboard.results(2)] == [("a", 1)] * 2
     finally:
