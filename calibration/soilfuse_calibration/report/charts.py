@@ -62,7 +62,7 @@ def scan_time(calibration: Calibration) -> Iterator[Chart]:
         for column, attribute in enumerate(model.attributes_)
     ]
     figure = _figure(curves, "XRF live time for a sample (s)", "Error ÷ error at full time")
-    figure["layout"]["xaxis"] |= {"type": "log", "dtick": "D2"}
+    figure["layout"]["xaxis"] |= {"type": "log", "tickvals": [1, 2, 5, 10, 20, 50, 100, 200, 500, 1000]}
     yield "Error against scan time. The short scans' counting noise is simulated.", figure
 
 
