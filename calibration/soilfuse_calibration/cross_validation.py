@@ -31,12 +31,15 @@ class HeldOut:
 def cross_validate(
     fitted: FusedRegressor, samples: Samples, repeats: Sequence[Array], on_fold: Callable[[], None]
 ) -> HeldOut:
-    """`repeats` holds each repeat's fold for every sample. A soil's wet scan is predicted beside its dry one."""
+    """`repeats` holds each repeat's fold for every sample, or -1 to keep it in.
+
+    A soil's wet scan is predicted beside its dry one.
+    """
     names = list(fitted.formulas_)
     rows, predictions, rejected = [], [], []
     labelled = np.isfinite(samples.targets).any(axis=1)
     for folds in repeats:
-        for fold in np.unique(folds[labelled]):
+        for fold in np.unique(folds[labelled & (folds >= 0)]):
             out = (folds == fold) & labelled
             training, test = samples[folds != fold], samples[out]
             if np.isfinite(training.targets).sum(axis=0).min() < _FEWEST_TO_FIT:

@@ -12,6 +12,7 @@ from scipy import sparse
 from skl2onnx import convert_sklearn, update_registered_converter
 from skl2onnx.common.data_types import DoubleTensorType
 
+from soilfuse_calibration.area import Area
 from soilfuse_calibration.estimator import answer
 from soilfuse_calibration.expression import Expr, in_order
 from soilfuse_calibration.folding import fold
@@ -50,7 +51,12 @@ def save_model(model: SoilModel, path: str | Path, provenance: Provenance | None
 
 
 def model_bytes(
-    model: SoilModel, provenance: Provenance, validation: str, scores: Mapping[str, Scores], rejected_share: float
+    model: SoilModel,
+    provenance: Provenance,
+    validation: str,
+    scores: Mapping[str, Scores],
+    rejected_share: float,
+    area: Area | None = None,
 ) -> bytes:
     """The file's content. It has been loaded once, so its graph is known to agree with the estimator."""
     seconds = model.noise_.seconds if model.noise_ else np.empty(0)
@@ -68,6 +74,7 @@ def model_bytes(
         validation,
         dict(scores),
         rejected_share,
+        area,
     )
     types = [(name, DoubleTensorType([None, len(row)])) for name, row in inputs.items()]
     graph = convert_sklearn(model, "soilfuse", types, target_opset=OPSET)

@@ -29,6 +29,7 @@ REMARKS = {
     "no_skill": "The model could not predict this attribute in validation, so it is withheld.",
     "at_limit": "The estimate fell just outside what is possible, and is given as the limit.",
     "synthetic": "The soil or the model is synthetic. These are not measurements of real soil.",
+    "emulated_position": "The demo made this position up.",
     "check_overdue": "A blank or a check soil was due and was skipped.",
     "clock_unsure": "The station's clock could not be trusted, so the time may be wrong.",
 }
@@ -37,6 +38,8 @@ REJECTIONS = {
     "unlike_library": "This soil has features that the library lacks: it may be wet, or from another field. "
     "Dry it, or run `soilfuse select` and add lab values for it.",
     "beyond_library": "This soil lies beyond the library's range. Run `soilfuse select` and add lab values for it.",
+    "untested_field": "The library has no sample near here, and the model has shown no skill on new fields. "
+    "Run `soilfuse select` and add lab values for this field.",
     "count_rate": "The count rate is far from the library's. Check that the cup is full and on the window.",
     "no_scan": "No scan passed its checks. Measure the sample again.",
     "no_model": "The scans are stored. Calibrate, then run `soilfuse repredict`.",
@@ -50,6 +53,8 @@ ADVICE = {
     "sensors_disagree": "The two sensors disagree. Check that both saw the same sample.",
     "positions_disagree": "The XRF positions disagree. Check that the same cup stayed on the window, and mix the soil.",
     "missing": "This sensor gave no usable scan, so the other answered alone, with wider intervals.",
+    "new_field": "The library has no sample near here, so the intervals are wider. A whole field may err one way: "
+    "check it against the lab.",
     "incomplete": "Fewer positions or dishes were usable than the procedure asks for.",
     "interrupted": "The measurement was cut short. Measure the sample again.",
     "impossible": "The estimate and its whole interval are impossible, so it is withheld.",

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from soilfuse_calibration.area import Place
 from soilfuse_calibration.layout import Layout
 from soilfuse_calibration.model_info import Provenance
 from soilfuse_calibration.notes import listed
@@ -34,6 +35,7 @@ class Library:
     notes: list[str] = field(default_factory=list)
     flags: dict[str, list[str]] = field(default_factory=dict)
     short_ids: dict[str, str] = field(default_factory=dict)
+    places: dict[str, Place] = field(default_factory=dict)
 
     def rows(self, ids: Sequence[str]) -> Library:
         if list(ids) == self.ids:
@@ -151,6 +153,7 @@ def stacked(library: Library, local: Library) -> Library:
         library.notes + local.notes,
         library.flags | local.flags,
         library.short_ids | local.short_ids,
+        library.places | local.places,
     )
 
 

@@ -14,6 +14,7 @@ import msgspec
 import numpy as np
 import onnxruntime
 
+from soilfuse_calibration.area import Place
 from soilfuse_calibration.flags import REJECTIONS, REMARKS, Quality, name_of
 from soilfuse_calibration.model_info import (
     BLANK_CHECKSUM,
@@ -110,11 +111,16 @@ class Model:
         return dict(zip(self._outputs, self._session.run(self._outputs, inputs)))
 
     def predict(
-        self, rows: Array, live_time_s: Array | None = None, expected: Sequence[Sensor] | None = None
+        self,
+        rows: Array,
+        live_time_s: Array | None = None,
+        expected: Sequence[Sensor] | None = None,
+        places: Sequence[Place | None] | None = None,
     ) -> list[Prediction]:
         """One prediction a row. A live time that is not given, or is NaN, is taken to be the library's.
 
-        A missing sensor is flagged if it was `expected`, as by default all are.
+        A missing sensor is flagged if it was `expected`, as by default all are. A row whose place lies outside the
+        library's fields gets only what the model has shown that it can do on a new one.
         """
         rows = np.asarray(rows, np.float64)
         if rows.ndim != 2 or rows.shape[1] != len(self.typical_row):
@@ -133,7 +139,8 @@ class Model:
                 batch = np.where(finite, batch, self.typical_row)
             outputs = self.run(batch, seconds[start : start + _BATCH_ROWS])
             columns = (outputs[name].tolist() for name in ("estimate", "lo", "hi", "distance"))
-            predictions += map(self._prediction, repeat(expected or self.layout.sensors), sensors, *columns)
+            own = repeat(None) if places is None else places[start : start + _BATCH_ROWS]
+            predictions += map(self._prediction, repeat(expected or self.layout.sensors), own, sensors, *columns)
         return predictions
 
     def noise_share(self, beam: int, total_rate: float, live_time_s: float, head: str) -> float:
@@ -162,6 +169,7 @@ class Model:
     def _prediction(
         self,
         expected: Sequence[Sensor],
+        place: Place | None,
         sensors: tuple[Sensor, ...],
         estimates: list[float],
         los: list[float],
@@ -180,12 +188,19 @@ class Model:
         for check, distance in zip(self.info.checks, distances):
             if not distance <= 1 and (check.head == head or check.head in sensors):
                 result.add_flag(check.name if check.head == "fused" else f"{check.name}:{check.head}")
+        area = self.info.area
+        elsewhere = area.elsewhere[head] if area and place is not None and not area.covers(place) else None
+        if elsewhere is not None:
+            result.add_flag("new_field" if elsewhere else "untested_field")
         first = self.layout.heads.index(head) * len(self.names)
         for attribute, estimate, lo, hi in zip(self.info.attributes, estimates[first:], los[first:], his[first:]):
             name, usable = attribute.name, False
-            if head not in attribute.skilled:
+            if head not in attribute.skilled or (elsewhere and name not in elsewhere):
                 result.flags.append(f"no_skill:{name}")
             elif result.quality != "rejected":
+                if elsewhere:
+                    lo = min(lo, attribute.possible(estimate - elsewhere[name]))
+                    hi = max(hi, attribute.possible(estimate + elsewhere[name]))
                 # The graph clips the interval to what is possible, so an empty one was wholly impossible.
                 usable = lo < hi
                 if not usable:

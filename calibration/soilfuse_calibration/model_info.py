@@ -5,6 +5,7 @@ from typing import Literal
 
 import msgspec
 
+from soilfuse_calibration.area import Area
 from soilfuse_calibration.layout import Layout
 
 FORMAT_VERSION = 1
@@ -37,6 +38,11 @@ class Attribute(msgspec.Struct, frozen=True):
     skilled: tuple[str, ...]
     lowest: float | None
     highest: float | None
+
+    def possible(self, value: float) -> float:
+        """The nearest value that is."""
+        value = value if self.lowest is None else max(value, self.lowest)
+        return value if self.highest is None else min(value, self.highest)
 
 
 class Check(msgspec.Struct, frozen=True):
@@ -79,3 +85,4 @@ class ModelInfo(msgspec.Struct, frozen=True):
     validation: str
     scores: dict[str, Scores]
     rejected_share: float
+    area: Area | None = None

@@ -27,6 +27,11 @@ class TrainingSet:
     groups: Array | None
     notes: list[str]
 
+    @property
+    def places(self) -> Array:
+        """Each sample's latitude and longitude, or NaN."""
+        return np.array([self.library.places.get(sample, (np.nan, np.nan)) for sample in self.ids])
+
 
 def join(
     library: Library,
@@ -90,7 +95,8 @@ def _under_lab_ids(library: Library, lab: Lab) -> Library:
                 "Write its id as job/sample, or narrow with --job."
             )
     renamed = {samples[0]: name for name, samples in answering.items() if len(samples) == 1}
-    return replace(library, ids=[renamed.get(sample, sample) for sample in library.ids])
+    places = lab.places | {renamed.get(sample, sample): place for sample, place in library.places.items()}
+    return replace(library, ids=[renamed.get(sample, sample) for sample in library.ids], places=places)
 
 
 def _wet_spectra(library: Library, wet: Library) -> Array:

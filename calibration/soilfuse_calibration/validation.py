@@ -9,17 +9,19 @@ import msgspec
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from soilfuse_calibration.cross_validation import HeldOut, cross_validate
+from soilfuse_calibration.area import Area
+from soilfuse_calibration.cross_validation import HeldOut
 from soilfuse_calibration.estimator import answer
 from soilfuse_calibration.export import model_bytes
 from soilfuse_calibration.library import near_matches
 from soilfuse_calibration.model_info import Scores
+from soilfuse_calibration.new_fields import fields_of, fit_area, is_placed, leave_fields_out
 from soilfuse_calibration.notes import listed
 from soilfuse_calibration.recipe import Recipe, load_recipe
 from soilfuse_calibration.samples import FEWEST_SAMPLES, Samples
 from soilfuse_calibration.scores import relative_improvement, rmse, score
 from soilfuse_calibration.soil_model import SoilModel
-from soilfuse_calibration.splits import k_folds, kennard_stone
+from soilfuse_calibration.splits import kennard_stone
 from soilfuse_calibration.tables.ids import read_ids
 from soilfuse_calibration.training_set import TrainingSet
 from soilfuse_drivers.errors import InputError
@@ -27,7 +29,7 @@ from soilfuse_drivers.scans import Array
 
 CHOSEN = "chosen"  # the exported model's name among the methods' scores
 _CALIBRATION_SHARE = 2 / 3
-_MOST_GROUP_FOLDS = 20
+_NEW_FIELDS_SHARE = 0.3  # of the work
 _MOST_LEAVE_ONE_OUT = 500
 _ONE_THREAD_UP_TO_SAMPLES = 1000  # on small matrices, more BLAS threads only wait for each other
 
@@ -45,6 +47,7 @@ class Calibration:
     new_group_scores: dict[str, Scores]
     coverage: float | None
     dropped: list[str]
+    area: Area | None
 
     @property
     def rejected_share(self) -> float:
@@ -52,7 +55,12 @@ class Calibration:
 
     def model_bytes(self) -> bytes:
         return model_bytes(
-            self.model, self.data.library.provenance, self.validation, self.scores[CHOSEN], self.rejected_share
+            self.model,
+            self.data.library.provenance,
+            self.validation,
+            self.scores[CHOSEN],
+            self.rejected_share,
+            self.area,
         )
 
     def summary(self) -> dict[str, object]:
@@ -68,6 +76,7 @@ class Calibration:
             "scores": self.scores,
             "scores_by_group": self.group_scores,
             "leave_one_group_out": self.new_group_scores,
+            "half_interval_on_new_fields": self.area and self.area.elsewhere[head],
             "rejected_share": self.rejected_share,
             "interval_coverage": self.coverage,
             "dropped_outliers": self.dropped,
@@ -81,8 +90,12 @@ def calibrate(
     method: str | None = None,
     validate: str | None = None,
     progress: Callable[[float], None] = lambda share: None,
+    anywhere: bool = False,
 ) -> Calibration:
-    """`validate` is cv, cv:REPEATSxFOLDS, loo, kennard-stone, groups:A,B or ids:FILE."""
+    """`validate` is cv, cv:REPEATSxFOLDS, loo, kennard-stone, groups:A,B or ids:FILE.
+
+    With `anywhere`, the model does not record where its samples were taken, and answers alike in every field.
+    """
     recipe = recipe if isinstance(recipe, Recipe) else load_recipe(recipe)
     model = SoilModel(data.library.layout, recipe, method, data.attributes, data.units)
     held, description = _split(data, recipe, validate, model)
@@ -93,20 +106,28 @@ def calibrate(
             raise InputError(
                 f"The validation leaves {left} samples of {name} to calibrate on, and it needs {FEWEST_SAMPLES}."
             )
-    groups = None if data.groups is None else data.groups[~unused]
-    by_group = groups is not None and len(set(groups) - {""}) >= 3
+    places = data.places[~unused]
+    fields = fields_of(None if data.groups is None else data.groups[~unused], places)
     with threadpool_limits(1 if len(training) <= _ONE_THREAD_UP_TO_SAMPLES else None):
         model.fit(
             training.spectra,
             training.targets,
             training.weights,
             wet=training.wet if training.wet.size else None,
-            progress=lambda share: progress(share * (0.7 if by_group else 1)),
+            progress=lambda share: progress(share * (1 if fields is None else 1 - _NEW_FIELDS_SHARE)),
         )
-        new_groups = _leave_groups_out(model, training, groups, progress) if by_group and groups is not None else {}
+        by_field = (
+            None
+            if fields is None
+            else leave_fields_out(model, training, fields, lambda share: progress(share * _NEW_FIELDS_SHARE))
+        )
+    chosen = answer(model.layout.heads[0])
+    new_groups = _plain_scores(data.attributes, by_field, by_field.predictions[chosen], np.True_) if by_field else {}
+    analysed = places[np.isfinite(training.targets).any(axis=1)]
+    area = fit_area(model, analysed, fields, by_field) if is_placed(analysed) and not anywhere else None
     held_out, coverage = _predict_held(model, data.samples, held) if held.any() else (model.held_out_, None)
     predictions = {name: held_out.predictions[name] for name in model.regressor_.methods_}
-    predictions[CHOSEN] = held_out.predictions[answer(model.layout.heads[0])]
+    predictions[CHOSEN] = held_out.predictions[chosen]
     held_out = replace(held_out, predictions=predictions)
     group_scores = {
         str(group): _plain_scores(data.attributes, held_out, predictions[CHOSEN], data.groups[held_out.rows] == group)
@@ -116,7 +137,16 @@ def calibrate(
     dropped = np.array(data.ids)[~unused][model.regressor_.outliers_].tolist()
     scores = _method_scores(data, held_out, held)
     return Calibration(
-        data, model, description or model.validation_, held_out, scores, group_scores, new_groups, coverage, dropped
+        data,
+        model,
+        description or model.validation_,
+        held_out,
+        scores,
+        group_scores,
+        new_groups,
+        coverage,
+        dropped,
+        area,
     )
 
 
@@ -189,18 +219,6 @@ def _predict_held(model: SoilModel, samples: Samples, held: Array) -> tuple[Held
     lo, hi = (outputs[name][:, : held.shape[1]] for name in ("lo", "hi"))
     coverage = float(((lo <= targets) & (targets <= hi))[np.isfinite(targets)].mean())
     return HeldOut(rows, targets, dict(zip(names, model.regressor_.predict_each(spectra, names))), rejected), coverage
-
-
-def _leave_groups_out(
-    model: SoilModel, samples: Samples, groups: Array, progress: Callable[[float], None]
-) -> dict[str, Scores]:
-    folds = k_folds(groups, _MOST_GROUP_FOLDS, np.random.default_rng(0))
-    try:
-        held_out = cross_validate(model.regressor_, samples, [folds], lambda: progress(0.3 / (folds.max() + 1)))
-    except InputError:  # an attribute measured in only one group has no such error
-        return {}
-    names = [attribute.name for attribute in model.attributes_]
-    return _plain_scores(names, held_out, held_out.predictions[answer(model.layout.heads[0])], np.True_)
 
 
 def _plain_scores(

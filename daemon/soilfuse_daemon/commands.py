@@ -168,8 +168,8 @@ class Relabel(_OnSample, frozen=True, kw_only=True):
             changes: dict[str, Any] = {"job": job, "sample": sample}
             if found.fix_quality is None:  # any position came with the old id
                 changes["lat"], changes["lon"] = store.places.find(job, sample) or (None, None)
-            return f"Sample {self.sample} is now {sample} in job {job}.", station.rig.results.amend(
-                found.number, **changes
+            return f"Sample {self.sample} is now {sample} in job {job}.", station.rig.results.move(
+                found, station.rig.models[found.mode], **changes
             )
 
 
@@ -201,7 +201,9 @@ class Positions(Command, frozen=True):
                 found = store.measurements.find(job, sample)
                 unmeasured += [sample] * (not found)
                 if found and found.fix_quality is None and (found.lat, found.lon) != (lat, lon):
-                    revised += station.rig.results.amend(found.number, lat=lat, lon=lon) is not None
+                    revised += (
+                        station.rig.results.move(found, station.rig.models[found.mode], lat=lat, lon=lon) is not None
+                    )
         waiting = f" Not measured yet under these ids: {listed(unmeasured)}." if unmeasured else ""
         return f"Job {job} has {len(self.places)} positions, and {revised} results are revised.{waiting}", None
 

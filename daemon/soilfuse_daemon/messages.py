@@ -98,6 +98,7 @@ class AttributeInfo(msgspec.Struct, frozen=True):
     method: str
     has_skill: bool
     scores: Scores | None
+    has_skill_on_new_fields: bool | None = None  # None if the model does not know where its library lies
 
 
 class ModelSummary(msgspec.Struct, frozen=True):

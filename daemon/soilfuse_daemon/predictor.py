@@ -6,6 +6,7 @@ from dataclasses import replace
 import msgspec
 import numpy as np
 
+from soilfuse_calibration.area import Place
 from soilfuse_calibration.layout import Layout
 from soilfuse_calibration.library import check_coverage
 from soilfuse_calibration.model import Model, Prediction
@@ -71,7 +72,9 @@ class Predictor:
         named: dict[str, list[str]] = {sensor: [name] for sensor, name in instruments.items() if self.uses(sensor)}
         return self.model.info.provenance.mismatches(preparation, named) if self.model else []
 
-    def predict(self, scans: Sequence[Reduced], flags: Sequence[str], mode: Mode = "station") -> Prediction:
+    def predict(
+        self, scans: Sequence[Reduced], flags: Sequence[str], mode: Mode = "station", place: Place | None = None
+    ) -> Prediction:
         if self.model is None:
             sensors = tuple(dict.fromkeys(scan.sensor for scan in scans))
             prediction = Prediction({}, {}, {}, {}, sensors, "rejected", ["no_model"])
@@ -79,7 +82,7 @@ class Predictor:
         else:
             prepared = self.preparer.pool(scans)
             prediction = self.model.predict(
-                prepared.row[None], prepared.live_time_s[None], ("visnir",) if mode == "moving" else None
+                prepared.row[None], prepared.live_time_s[None], ("visnir",) if mode == "moving" else None, [place]
             )[0]
             flags = [*prepared.flags, *flags, *["synthetic"] * self.model.info.provenance.synthetic]
             if "xrf" in prediction.sensors and self._positions_disagree(self.model, scans):
@@ -93,7 +96,14 @@ class Predictor:
             return None
         info, head = self.model.info, self.layout.heads[0]
         attributes = {
-            a.name: AttributeInfo(a.unit, a.method, head in a.skilled, info.scores.get(a.name)) for a in info.attributes
+            a.name: AttributeInfo(
+                a.unit,
+                a.method,
+                head in a.skilled,
+                info.scores.get(a.name),
+                a.name in info.area.elsewhere[head] if info.area else None,
+            )
+            for a in info.attributes
         }
         beams = [str(beam or "unknown") for beam in self.layout.beams]
         library = info.provenance

@@ -45,9 +45,8 @@ class Results:
             if measurement.kind == "blank":
                 prediction, units = _without_values([*flags, *(flag for each in reduced for flag in each.flags)]), {}
             else:
-                prediction = predictor.predict(
-                    reduced, [*flags, *predictor.mismatches(measurement.preparation, instruments)], measurement.mode
-                )
+                flags += predictor.mismatches(measurement.preparation, instruments)
+                prediction = predictor.predict(reduced, flags, measurement.mode, measurement.place)
                 units = predictor.units
             live_time_s = sum(each.weight for each in reduced if each.sensor == "xrf")
             model = predictor.model.id if predictor.model else None
@@ -71,6 +70,21 @@ class Results:
                 if each:
                     prediction.add_flag(each)
             return self.publish(measurement, prediction, last.units, last.model, last.live_time_s)
+
+    def move(self, measurement: Measurement, predictor: Predictor, **changes: Any) -> Result | None:
+        """As `amend`, for a change of position, which decides whether the model knows the soil's field."""
+        model, last = predictor.model, self._store.measurements.result(measurement)
+        with self._store.transaction():
+            if (
+                model
+                and model.info.area
+                and last
+                and last.model == model.id
+                and (scanned := self.reduce(measurement.number, predictor))
+            ):
+                self._store.measurements.update(measurement.number, **changes)
+                return self.issue(measurement.number, predictor, scanned)
+            return self.amend(measurement.number, **changes)
 
     def publish(
         self,

@@ -30,7 +30,7 @@ DISK_FULL = "The disk is full, so measuring is paused. Make a backup, then free 
 class Rig:
     def __init__(self, config: Config, store: Store, clock: Clock, board: Board) -> None:
         self.config, self.store, self.clock, self.board = config, store, clock, board
-        self.synthetic = False  # whether the instruments are emulators that play invented soil
+        self.standing_flags: list[str] = []  # what the demo says of every measurement
         # For commands that work on the store alone.
         for key, value in {
             "station": config.station,
@@ -92,7 +92,7 @@ class Rig:
     ) -> Measurement:
         """Not yet stored. A sample with a waypoint or a bag's place lies there, wherever it is measured."""
         time, trusted = self.track.time_at(self.clock.monotonic() if moment_s is None else moment_s, self._not_before)
-        flags = ["clock_unsure"] * (not trusted) + ["synthetic"] * self.synthetic
+        flags = ["clock_unsure"] * (not trusted) + self.standing_flags
         measurement = Measurement(
             job or self.job, sample, kind, mode, time, self.preparation(mode), flags=" ".join(flags)
         )

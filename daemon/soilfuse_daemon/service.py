@@ -6,7 +6,7 @@ import signal
 import socket
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
@@ -27,7 +27,7 @@ _PRIORITIES = {logging.DEBUG: 7, logging.INFO: 6, logging.WARNING: 4}
 
 
 @contextmanager
-def running(config: Config, clock: Clock, synthetic: bool = False) -> Iterator[Station]:
+def running(config: Config, clock: Clock, standing_flags: Sequence[str] = ()) -> Iterator[Station]:
     """A started station, with its terminal link, publisher and page. Leaving the block stops it."""
     share_one_heap()
     with ExitStack() as stack:
@@ -35,7 +35,7 @@ def running(config: Config, clock: Clock, synthetic: bool = False) -> Iterator[S
         store, set_aside = _open_store(Path(config.state))
         stack.enter_context(store)
         station = Station(config, store, clock)
-        station.rig.synthetic = synthetic
+        station.rig.standing_flags += standing_flags
         stack.callback(station.stop)
         station.board.warn("store", set_aside)
         station.start()

@@ -13,7 +13,7 @@ from soilfuse_calibration.notes import listed
 from soilfuse_calibration.prepare import Preparer, Taken
 from soilfuse_daemon.messages import Mode
 from soilfuse_daemon.store import Store
-from soilfuse_daemon.store.measurements import Selection
+from soilfuse_daemon.store.measurements import Selection, real_place
 from soilfuse_drivers.errors import InputError
 
 _UNFIT = ("blank_failed", "check_failed", "white_drift")
@@ -88,9 +88,9 @@ def library_of(store: Store, samples: Sequence[StoredSample], preparer: Preparer
         preparation=preparations.pop() if len(preparations) == 1 else "unstated",
         synthetic=any("synthetic" in sample.flags for sample in samples),
     )
-    return replace(
-        library, provenance=provenance, notes=notes, short_ids={key: each.sample for key, each in by_id.items()}
-    )
+    short_ids = {key: each.sample for key, each in by_id.items()}
+    places = {key: place for key, each in by_id.items() if (place := real_place(each.lat, each.lon, each.flags))}
+    return replace(library, provenance=provenance, notes=notes, short_ids=short_ids, places=places)
 
 
 def thinned(samples: Sequence[StoredSample], most: int) -> Sequence[StoredSample]:

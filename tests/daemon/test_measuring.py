@@ -17,7 +17,7 @@ from soilfuse_drivers.errors import InputError
 from soilfuse_drivers.scans import Beam
 from support.processes import wait_for
 from support.station import QUICK, SOILS, Lab, stored_results
-from support.synthetic import synthetic_model_bytes
+from support.synthetic import placed_model_bytes, synthetic_model_bytes
 
 
 @pytest.fixture
@@ -302,3 +302,13 @@ def test_a_model_that_the_instruments_do_not_cover_is_refused_at_the_start(lab):
     lab.settings["visnir"]["serial_numbers"] = ["USB4E00001"]
     with pytest.raises(InputError, match=r"needs 400–2400 nm, and Ocean USB4000.*lacks"):
         lab.start()
+
+
+def test_a_position_outside_the_librarys_fields_revises_the_result(tmp_path):
+    (model := tmp_path / "placed.onnx").write_bytes(placed_model_bytes())
+    with Lab(tmp_path, model=model).start() as lab:
+        assert "new_field" not in lab.measure("a").flags
+        for place, is_new in (((52.0, 4.0), True), ((51.001, 4.05), False)):
+            lab.do("positions", places={"a": place})
+            result = stored_results(lab.state)[-1]
+            assert ("new_field" in result["flags"], result["values"]["by field"] is None) == (is_new, is_new)

@@ -230,7 +230,8 @@ def test_a_new_field_goes_from_a_rejected_survey_through_select_and_the_lab_to_a
         labs = ["--lab", tmp_path / "new.csv", "--lab", write_table(tmp_path / "others.csv", [["id", "SOM"], *others])]
         soilfuse("calibrate", *labs, "--visnir", folder / "visnir.csv", *state, "--out", tmp_path / "new.onnx")
         assert f"Repredicted {len(surveyed)}" in soilfuse("repredict", *state, "--model", tmp_path / "new.onnx").stdout
-        valued = [result for result in newest(lab) if result["values"]["SOM"] is not None]
+        # The last window has no position if emulated time stopped before the next fix.
+        valued = [result for result in newest(lab) if None not in (result["values"]["SOM"], result["lat"])]
         errors = [result["values"]["SOM"] - truth(result["lat"], result["lon"])[0] for result in valued]
         assert len(valued) > 0.8 * len(surveyed)
         assert np.sqrt(np.mean(np.square(errors))) < 0.85 * table.values[own, 2].std()

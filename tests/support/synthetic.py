@@ -4,6 +4,8 @@ import csv
 from dataclasses import replace
 from functools import cache
 
+import numpy as np
+
 from soilfuse_calibration import calibrate, join
 from soilfuse_calibration.model_info import Provenance
 from soilfuse_daemon.demo.programme import synthetic_library
@@ -20,6 +22,25 @@ def synthetic_model_bytes(method="ls2"):
     own = training_set(100)
     own = replace(own, library=replace(own.library, provenance=Provenance()))
     return calibrate(own, method=method, validate="cv:1x5").model_bytes()
+
+
+@cache
+def placed_model_bytes():
+    """Of four fields along 51° N from 4° E. The attribute "by field" can be told only from each field's faint tint."""
+    library, lab = synthetic_library(80, 1)
+    clay = lab.values[:, lab.attributes.index("Clay")]
+    field = np.arange(len(clay)) % 4
+    by_field = np.array([1.0, 6.0, 2.0, 9.0])[field]
+    tint = np.sin(np.outer(field + 1, np.arange(len(library.layout.wavelengths_nm))) / 40) * 3e-4
+    library.spectra[:, library.layout.columns("visnir")] += tint
+    lab = replace(
+        lab,
+        attributes=["Clay", "by field"],
+        units=["g/kg", ""],
+        values=np.column_stack([clay, by_field]),
+        places={sample: (51.0, 4.0 + 0.05 * own) for sample, own in zip(lab.ids, field.tolist())},
+    )
+    return calibrate(join(replace(library, provenance=Provenance()), lab), method="ls2").model_bytes()
 
 
 def write_table(path, rows, **dialect):

@@ -29,8 +29,16 @@ def lead(calibration: Calibration) -> str:
     return (
         f"{len(calibration.data.ids)} {synthetic}samples, {sensors}, recipe {model.regressor_.recipe_.name}. "
         f"Validation: {calibration.validation}. The domain check rejected "
-        f"{100 * calibration.rejected_share:.1f} % of held-out samples.{coverage}{caution}"
+        f"{100 * calibration.rejected_share:.1f} % of held-out samples.{coverage}{caution}{_reach(calibration)}"
     )
+
+
+def _reach(calibration: Calibration) -> str:
+    if calibration.area is None:
+        return ""
+    if skilled := calibration.area.elsewhere[calibration.model.layout.heads[0]]:
+        return f" Away from these samples' fields, the model gives {listed(skilled, 30)}, with wider intervals."
+    return " The model has shown no skill on new fields, so it rejects soil from outside these samples' own."
 
 
 def summary_rows(calibration: Calibration) -> list[dict[str, str]]:

@@ -3,11 +3,13 @@
 import re
 import unicodedata
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 
+from soilfuse_calibration.area import Place
 from soilfuse_calibration.notes import listed
 from soilfuse_calibration.tables import numbers
 from soilfuse_calibration.tables.sheet import Sheet, clean, read_sheet
@@ -19,6 +21,10 @@ _UNIT = (
     r"%(?: ?\w/\w)?|‰|pp[mb]|[a-zµμ]+(?:\(\+\)|\+|_c)? ?/ ?(?:100 ?)?[a-z]+[\d³²]?|[a-zµμ]+[ .·][a-z]+\^?[-−⁻][\d¹²³]"
 )
 _WITH_UNIT = re.compile(rf"(.+?)(?: ?[(\[] ?({_UNIT}|-) ?[)\]]|,? ({_UNIT})|_?(%))", re.IGNORECASE)
+COORDINATES = {
+    "lat": re.compile(r"(gps[ _]?)?lat(itude)?([ _(\[].*)?", re.IGNORECASE),
+    "lon": re.compile(r"(gps[ _]?)?(lon|lng|long(itude)?)([ _(\[].*)?", re.IGNORECASE),
+}
 _NOT_AN_ATTRIBUTE = re.compile(
     r"(gps[ _]?|utm[ _]?)?(lat|latitude|lon|long|lng|longitude|easting|northing|x|alt|altitude|elevation)([ _(].*)?"
     r"|(field|site|plot|block|group|batch|set|fold|rep|replicate|depth|date|year|time"
@@ -38,6 +44,7 @@ class Lab:
     values: Array
     groups: list[str] | None
     notes: list[str]
+    places: dict[str, Place] = field(default_factory=dict)
 
 
 @dataclass
@@ -74,7 +81,8 @@ def read_lab(
     rows = {sample: row for row, sample in enumerate(ids)}
     values = np.column_stack([_values(name, columns[name], rows, notes) for name in names])
     groups = _groups(group, columns[group], rows) if group else None
-    return Lab(list(ids), names, [columns[name].unit for name in names], values, groups, list(dict.fromkeys(notes)))
+    units = [columns[name].unit for name in names]
+    return Lab(list(ids), names, units, values, groups, list(dict.fromkeys(notes)), _places(columns))
 
 
 def split_unit(heading: str) -> tuple[str, str]:
@@ -199,6 +207,25 @@ def _values(name: str, column: _Column, rows: dict[str, int], notes: list[str]) 
             values[is_nines] = np.nan
     notes += [f"{name}: {remark}, for {listed(samples)}." for remark, samples in remarks.items()]
     return values
+
+
+def _places(columns: dict[str, _Column]) -> dict[str, Place]:
+    """Those given in decimal degrees. A calibration needs none, so any other is passed over."""
+    lat, lon = dict[str, float](), dict[str, float]()
+    for degrees, heading in zip((lat, lon), COORDINATES.values()):
+        for sample, text, _, decimal in (
+            cell for name in filter(heading.fullmatch, columns) for cell in columns[name].cells
+        ):
+            with suppress(ValueError):
+                degrees[sample] = numbers.parse(text, decimal)
+    return {
+        sample: (lat[sample], lon[sample]) for sample in lat if sample in lon and is_place(lat[sample], lon[sample])
+    }
+
+
+def is_place(lat: float, lon: float) -> bool:
+    """Zero for both is a receiver's way to say that it has no fix."""
+    return abs(lat) <= 90 and abs(lon) <= 180 and (lat, lon) != (0, 0)
 
 
 def _groups(name: str, column: _Column, rows: dict[str, int]) -> list[str]:

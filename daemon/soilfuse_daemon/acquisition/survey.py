@@ -185,4 +185,4 @@ def _trouble(window: Window, result: Result | None) -> str | None:
     rejections = [flag for flag in result.flags if name_of(flag) in REJECTIONS] if result else []
     if not rejections:
         return None
-    return _NEW_FIELD if name_of(rejections[0]).endswith("_library") else advice(rejections[0])
+    return _NEW_FIELD if name_of(rejections[0]).endswith(("_library", "_field")) else advice(rejections[0])

@@ -50,6 +50,9 @@ def calibrate(
     preparation: Annotated[
         Literal["dried", "field-moist", "unstated"] | None, Option(help="How the library's soil was prepared.")
     ] = None,
+    anywhere: Annotated[
+        bool, Option("--anywhere", help="Keep the samples' positions out of the model, and trust it in every field.")
+    ] = False,
     report: Annotated[Path | None, Option(help="An HTML report to write.")] = None,
     scores: Annotated[Path | None, Option(help="A JSON file of scores to write.")] = None,
     sheet: Annotated[str | None, Option(help="The lab workbook's sheet.")] = None,
@@ -103,7 +106,9 @@ def calibrate(
 
     with Progress(console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()) as bar:
         task = bar.add_task("Calibrating", total=1.0)
-        calibration = validation.calibrate(data, recipe, method, validate, lambda share: bar.advance(task, share))
+        calibration = validation.calibrate(
+            data, recipe, method, validate, lambda share: bar.advance(task, share), anywhere
+        )
     contents = {
         out: calibration.model_bytes(),
         report: render_report(calibration).encode() if report else b"",

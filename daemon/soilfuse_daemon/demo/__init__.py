@@ -79,7 +79,8 @@ def run_demo(
             web=config.Web(enabled=options.web, port=0),
         )
         shown = stack.enter_context(subscriber(mqtt, f"soilfuse/{STATION}/result", show))
-        station = stack.enter_context(running(settings, clock, programme.is_synthetic))
+        flags = ["synthetic"] * programme.is_synthetic + ["emulated_position"] * is_moving
+        station = stack.enter_context(running(settings, clock, flags))
         say(f"{programme.description} The instruments are emulators.")
         say(f"Results arrive below over MQTT, from {host}:{port} on soilfuse/{STATION}/result.")
         if station.page_link:

@@ -7,6 +7,7 @@ from typing import Any, Literal
 import msgspec
 from ulid import ULID
 
+from soilfuse_calibration.area import Place
 from soilfuse_calibration.model_info import Preparation
 from soilfuse_daemon.messages import Kind, Mode, Result
 from soilfuse_daemon.store.database import Database
@@ -34,6 +35,14 @@ class Measurement:
     message: int | None = None
     id: str = ""
     number: int = 0
+
+    @property
+    def place(self) -> Place | None:
+        return real_place(self.lat, self.lon, self.flags)
+
+
+def real_place(lat: float | None, lon: float | None, flags: str) -> Place | None:
+    return None if lat is None or lon is None or "emulated_position" in flags else (lat, lon)
 
 
 @dataclass(frozen=True)
