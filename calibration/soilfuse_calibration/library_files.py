@@ -114,7 +114,10 @@ def _from_files(
     path: Path, filed: list[Filed], notes: list[str], beam: Beam | None, preparer: Preparer | None
 ) -> Library:
     by_sample: dict[str, list[Taken]] = {}
-    for each in filed:
+    distinct = {(each.sample, each.digest): each for each in filed}
+    if len(distinct) < len(filed):
+        notes = [*notes, f"{path}: {len(filed) - len(distinct)} scans are saved twice, and count once."]
+    for each in distinct.values():
         by_sample.setdefault(each.sample, []).append(Taken(each.scan, position=each.replicate))
     library = library_from_scans(ScannedSamples(str(path), list(by_sample), by_sample.__getitem__), preparer)
     if beam and library.layout.beams == (None,):

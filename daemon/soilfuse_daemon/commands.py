@@ -110,8 +110,8 @@ class Stop(Command, frozen=True):
     def run(self, station: Station, dialogue: Dialogue) -> Outcome:
         if running := station.dialogue:
             running.cancel()
-        elif station.rig.xrays:
-            station.rig.xrays.turn_off()  # a scan may have been started on the instrument itself
+        if (xrays := station.rig.xrays) and xrays.state != "on":  # the station's own scan turns itself off
+            xrays.turn_off()
         return "Stopping." if running else "Nothing is being measured.", None
 
 

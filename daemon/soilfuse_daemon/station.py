@@ -112,7 +112,7 @@ class Station:
             else "waiting"
             if waiting_for
             else "ready",
-            xrays=rig.xrays.state if rig.xrays else "off",
+            xrays=rig.xrays.shown() if rig.xrays else "off",
             job=rig.job,
             doing=dialogue.doing if dialogue else "",
             progress=dialogue.progress if dialogue else None,

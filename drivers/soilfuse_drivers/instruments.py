@@ -42,8 +42,14 @@ class XrfInstrument(Instrument, Protocol):
     def expose(self, beam: Beam, enough: Enough, stop: Event) -> XrfScan:
         """Fires until the beam's time is up or `enough` accepts the spectrum so far. `stop` abandons the scan."""
 
-    def ensure_off(self) -> None:
-        """Turns the tube off and confirms it, or raises an InstrumentError."""
+    def ensure_off(self, in_any_case: bool = False) -> None:
+        """Turns the tube off and confirms it, or raises an InstrumentError.
+
+        It may trust the end of its own last scan, unless `in_any_case`: the trigger can have been pulled since.
+        """
+
+    def reports_beam(self) -> bool:
+        """Whether the instrument's last word was that its beam is on. It does not use the link."""
 
     def maintenance_due(self) -> str | None:
         """The exposure that the instrument itself needs before it scans, such as "warm-up"."""

@@ -2,14 +2,19 @@
 
 import csv
 import shutil
+from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 
+from soilfuse_calibration import read_library
 from soilfuse_daemon.acquisition.dialogue import Dialogue
 from soilfuse_drivers.scans import Beam
+from support.data import estimates
 from support.processes import soilfuse, wait_for
 from support.station import SOILS, Lab, stored_results
+from support.synthetic import write_table
 
 KEV, NM = 0.02 * np.arange(2048), np.arange(350.0, 2501)
 PATTERN = {"driver": "folder", "pattern": "{sample}_*_{replicate}", "replicates": 2, "settle_s": 1}
@@ -148,3 +153,58 @@ def test_calibrate_and_predict_read_folders_and_agree_with_the_station(lab, tmp_
         result["sample"]: result["values"]["Clay"] or result["extrapolated"]["Clay"] for result in look(lab.start())
     }
     assert published == pytest.approx(predicted, rel=1e-5)
+
+
+def test_a_file_that_is_overwritten_and_put_back_gives_its_first_result_again(lab, tmp_path):
+    write_sample(tmp_path / "xrf", tmp_path / "visnir", "a", SOILS[0])
+    first, path = look(lab.start())[-1], tmp_path / "xrf/a_15_1.msa"
+    content = path.read_bytes()
+    write_emsa(path, SOILS[1], 15)
+    assert estimates(look(lab)[-1]) != pytest.approx(estimates(first))
+    path.write_bytes(content)
+    assert look(lab)[-1]["values"] == pytest.approx(first["values"])
+
+
+def test_a_scan_saved_twice_is_one_replicate(lab, tmp_path):
+    write_sample(tmp_path / "xrf", tmp_path / "visnir", "a", SOILS[0])
+    again = (tmp_path / "xrf/a_15_1.msa").read_text().replace("#SPECTRUM", "#TITLE : again\n#SPECTRUM")
+    (tmp_path / "xrf/a_15_2.msa").write_text(again)
+    assert look(lab.start()) == []
+    assert "same content as a_15_1.msa" in lab.warnings()["bad_files"]
+    (tmp_path / "xrf/a_45_2.msa").unlink()
+    library = read_library(None, [tmp_path / "xrf"], naming={"xrf": lab.station.config.xrf})
+    assert library.live_time_s.tolist() == [[80, 80]]
+
+
+def test_a_growing_file_adds_its_new_samples_and_revives_no_voided_one(data, tmp_path):
+    rows = list(csv.reader((data / "files/Spectra_05_01_21.csv").read_text().splitlines()))
+    (folder := tmp_path / "xrf").mkdir()
+    with Lab(tmp_path, {"driver": "folder", "path": str(folder), "settle_s": 1}, None, procedure={}).start() as lab:
+        write_table(folder / "day.csv", [row[:8] for row in rows])
+        before = {result["sample"] for result in look(lab)}
+        lab.do("void", sample=min(before))
+        count = len(stored_results(lab.state))
+        write_table(folder / "week.csv", rows)
+        added = {result["sample"] for result in look(lab)[count:]}
+    assert added
+    assert min(before) not in added
+
+
+def test_a_file_that_was_locked_is_taken_once_it_can_be_read(lab, tmp_path, monkeypatch):
+    write_sed(tmp_path / "visnir/a_nir_1.sed", SOILS[0])
+    lab.start()
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "read_bytes", Mock(side_effect=PermissionError(13, "Permission denied")))
+        look(lab)
+        assert lab.count("scans") == 0
+    look(lab)
+    assert (lab.count("scans"), "bad_files" in lab.warnings()) == (1, False)
+
+
+def test_replacing_the_live_scans_keeps_those_from_files(tmp_path, model_path):
+    (tmp_path / "xrf").mkdir()
+    with Lab(tmp_path, PATTERN | {"path": str(tmp_path / "xrf")}, model=model_path).start() as lab:
+        write_sample(tmp_path / "xrf", None, "a", SOILS[2])
+        look(lab)
+        first, second = lab.measure("a", SOILS[2]), lab.measure("a", answers={"used_id": "replace"})
+    assert (second.sensors, second.live_time_s, second.id == first.id) == (["visnir", "xrf"], 320, False)

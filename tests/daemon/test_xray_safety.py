@@ -15,6 +15,7 @@ from soilfuse_daemon.control_client import NotRunningError
 from soilfuse_drivers.clock import Clock
 from soilfuse_drivers.emulators.catalogue import XRF_EMULATORS
 from soilfuse_drivers.emulators.clocks import SteppedClock
+from soilfuse_drivers.scans import Beam
 from support.processes import COMMAND, background, soilfuse, wait_for
 from support.station import Lab, stored_results
 
@@ -181,3 +182,14 @@ def test_enter_pressed_during_one_scan_does_not_fire_the_next(tmp_path):
         assert (lab.xrf.tube.exposures, stored_results(lab.state)[0]["sample"]) == (2, "a")
     os.close(near)
     os.close(far)
+
+
+@pytest.mark.parametrize("xrf", ["bruker", "sciaps"])
+def test_stop_ends_a_scan_that_was_started_on_the_instrument(tmp_path, xrf):
+    with Lab(tmp_path, xrf, None).start() as lab:
+        lab.measure("a")
+        lab.clock.real_share = 0.05
+        lab.xrf.pull_trigger(Beam(45, 30, 900))
+        wait_for(lambda: lab.xrf.tube.beam and (xrf == "sciaps" or lab.station.state().xrays == "on"))
+        lab.do("stop")
+        assert (lab.xrf.tube.beam, lab.station.state().xrays) == (None, "off")

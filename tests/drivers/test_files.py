@@ -1,3 +1,4 @@
+import re
 import struct
 import tracemalloc
 from pathlib import Path
@@ -196,3 +197,52 @@ def test_a_name_gives_the_sample_the_replicate_and_a_beam_that_the_file_lacks():
     assert (filed.sample, filed.replicate, filed.scan.voltage_kv, filed.scan.current_ua) == ("north_007", 2, 45, 30)
     with pytest.raises(InputError, match="not named as the pattern"):
         folder.scans(Path("north.msa"), emsa().encode(), "xrf")
+
+
+def column_scan(header, count=lambda i: i):
+    text = header + "\n" + "".join(f"{20 * i};{count(i)}\n" for i in range(100))
+    layout = ColumnLayout(header.count("\n") + 1, 100, "eV", "counts", delimiter=";", live_time_s="Live time")
+    return parse(text.encode(), columns=layout)[0].scan
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        "Live time;2.85E+01",
+        "Live time;28500 ms",
+        "Live time (ms): 28500",
+        "Live time = 28,5 s;Real time = 30 s",
+        "Live time 28.5 Real time 30",
+        "Preset Live time;60\nLive time;28.5",
+    ],
+)
+def test_a_live_time_in_column_text_is_read_whole(header):
+    assert column_scan(header).live_time_s == 28.5
+
+
+@pytest.mark.parametrize(
+    "header", ["Live time;01:30", "Live time;2 min", "Live time;1,250.5", "Live time;-5", "Live time;1\nLive time;2"]
+)
+def test_a_doubtful_live_time_in_column_text_is_refused(header):
+    with pytest.raises(InputError, match="in its header"):
+        column_scan(header)
+
+
+def test_counts_with_thousands_separators_are_refused():
+    with pytest.raises(InputError, match="thousands"):
+        column_scan("Live time;30", lambda i: f"{123 * i:,}")
+
+
+def test_an_mca_whose_live_time_is_its_accumulation_time_is_corrected(data):
+    content = (data / "files/minix_20kV_15uA_sdd.mca").read_bytes()
+    (recorded,) = parse(re.sub(rb"LIVE_TIME - [\d.]+", b"LIVE_TIME - 9252.206000", content))
+    assert recorded.scan.live_time_s == pytest.approx(8994.995, abs=0.01)
+
+
+def test_emsa_units_are_honoured(data):
+    content = (data / "files/NIST 2586.txt").read_bytes()
+    for unit in (b"Counts per second", b"counts s-1", b"cps"):
+        (recorded,) = parse(re.sub(rb"(#YUNITS *: *)[^\r\n]*", rb"\1" + unit, content))
+        assert recorded.scan.counts.sum() == pytest.approx(30 * 811974)
+    with pytest.raises(InputError, match="seconds"):
+        parse(re.sub(rb"#LIVETIME[^:]*", b"#LIVETIME -ms", content))

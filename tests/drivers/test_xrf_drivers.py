@@ -1,7 +1,7 @@
 """What every XRF driver must do."""
 
 import threading
-from contextlib import closing
+from contextlib import closing, nullcontext
 
 import msgspec
 import numpy as np
@@ -127,3 +127,61 @@ def test_a_bruker_that_counts_in_milliseconds_gives_seconds(emulator):
     emulator.time_unit_s = 0.001
     with connect(emulator) as driver:
         assert expose(driver).real_time_s == pytest.approx(BEAM.duration_s)
+
+
+@pytest.mark.parametrize("emulator", ["bruker"], indirect=True)
+def test_a_bruker_that_loses_a_stop_while_it_starts_is_told_again(emulator):
+    emulator.start_up_s, stop = 0.6 / 0.002, threading.Event()
+    with connect(emulator) as driver:
+        thread = during_the_beam(emulator, stop.set)
+        with pytest.raises(ScanStoppedError):
+            expose(driver, Beam(45, 30, 900), stop=stop)
+        driver.ensure_off()
+        assert emulator.tube.beam is None
+    thread.join()
+
+
+@pytest.mark.parametrize("emulator", ["bruker"], indirect=True)
+def test_a_repeated_report_of_an_open_door_does_not_end_the_next_scan(emulator):
+    with connect(emulator) as driver:
+        for is_open in (True, False):
+            emulator.tube.interlock_open = is_open
+            with pytest.raises(ScanRefusedError) if is_open else nullcontext():
+                assert expose(driver).real_time_s == BEAM.duration_s
+            driver.ensure_off()
+
+
+@pytest.mark.parametrize("emulator", ["sciaps"], indirect=True)
+def test_a_sciaps_reply_with_no_outcome_does_not_count_as_off(emulator, monkeypatch):
+    own = emulator.faults.reply
+    with connect(emulator) as driver:
+        monkeypatch.setattr(
+            emulator.faults,
+            "reply",
+            lambda data: b"HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n" if b"spectra" in data else own(data),
+        )
+        with pytest.raises(InstrumentError, match="how its scan ended"):
+            expose(driver)
+        driver.ensure_off()
+    assert emulator.requests[-1] == "POST /abort"
+
+
+@pytest.mark.parametrize("emulator", ["amptek"], indirect=True)
+def test_a_warm_up_that_is_cut_short_stays_due(emulator):
+    emulator.tube.maintenance_due, emulator.bench.clock.real_share, stop = True, 0.2, threading.Event()
+    with connect(emulator) as driver:
+        thread = during_the_beam(emulator, stop.set)
+        with pytest.raises(ScanStoppedError):
+            driver.maintain(stop)
+        driver.ensure_off()
+    thread.join()
+    with connect(emulator) as driver:
+        assert driver.maintenance_due() == "daily warm-up"
+
+
+@pytest.mark.parametrize("emulator", ["amptek-serial"], indirect=True)
+def test_a_spectrum_slower_than_the_heartbeat_does_not_end_the_scan(emulator):
+    emulator.bytes_a_second = 2400
+    with connect(emulator) as driver:
+        assert expose(driver, enough=lambda scan: True).counts.sum() > 0
+        driver.ensure_off()

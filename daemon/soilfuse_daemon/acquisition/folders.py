@@ -22,6 +22,11 @@ _FILES_A_STEP = 200
 _SHOWN = 20
 
 
+def _is_job(folder: str) -> bool:
+    """Not one that a system keeps on a card or a stick."""
+    return folder[0] not in ".$" and folder not in ("lost+found", "System Volume Information")
+
+
 class Folders:
     """A file belongs to the current job, or to the job that its subfolder is named after."""
 
@@ -35,18 +40,15 @@ class Folders:
     def look(self) -> None:
         """One step of the watcher's thread. It must not run during a sitting, which may be of the same sample."""
         for sensor, settings in self._rig.config.folders.items():
-            folder = Path(settings.path)
-            try:
-                paths = files_in(folder) + [
-                    path for sub in folder.iterdir() if sub.is_dir() and sub.name[0] != "." for path in files_in(sub)
-                ]
-                whole = [path for path in paths if self._has_settled(sensor, path, settings)]
-            except OSError as error:
-                self._rig.board.warn(
-                    f"folder:{sensor}", f"The watched folder {folder} cannot be read: {error.strerror}."
-                )
-                continue
-            self._rig.board.warn(f"folder:{sensor}", None)
+            whole, problems = [], []
+            for folder in (folders := [Path(settings.path)]):
+                try:
+                    whole += [path for path in files_in(folder) if self._has_settled(sensor, path, settings)]
+                    if folder is folders[0]:
+                        folders += [sub for sub in folder.iterdir() if sub.is_dir() and _is_job(sub.name)]
+                except OSError as error:
+                    problems.append(f"The watched folder {folder} cannot be read: {error.strerror}.")
+            self._rig.board.warn(f"folder:{sensor}", " ".join(problems) or None)
             for path in whole[: _FILES_A_STEP * self._rig.has_room()]:
                 self._take(sensor, path, settings)
         self._bad = {key: text for key, text in self._bad.items() if key[1].exists()}
@@ -93,55 +95,75 @@ class Folders:
         return now - self._changing[sensor, path][1] >= settings.settle_s
 
     def _take(self, sensor: Sensor, path: Path, settings: FolderSettings) -> None:
-        name = path.relative_to(settings.path).as_posix()
         self._bad.pop((sensor, path), None)
         try:
             data = read_bytes(path, MOST_FILE_BYTES)
-            digest = hashlib.sha256(data).digest()
-            known = self._store.value("SELECT name FROM files WHERE digest = ? AND sensor = ?", digest, sensor)
-            if known is None:
-                job = checked_name(path.parent.name, "job") if "/" in name else self._rig.job
-                # The two sensors may share one folder.
-                shared = len({each.path for each in self._rig.config.folders.values()}) < len(self._rig.config.folders)
-                filed = [
-                    each
-                    for each in settings.scans(path, data, None if shared else sensor)
-                    if each.scan.sensor == sensor
-                ]
-                with self._store.transaction():
-                    self._store.run("INSERT INTO files VALUES (?, ?, ?)", digest, sensor, name)
-                    troubles = self._file(filed, job, path.name)
-                self._rig.board.changed()
-                if troubles:
-                    self._bad[sensor, path] = f"{path} is stored, but failed its checks. {troubles}"
-            elif Path(known).name != path.name:
-                raise InputError(
-                    f"{path} has the same content as {known}, which was taken already. "
-                    "To change an id, use `soilfuse relabel`."
-                )
+            with self._store.transaction():
+                troubles = self._file(sensor, path, data, settings)
+            self._rig.board.changed()
+            if troubles:
+                self._bad[sensor, path] = f"{path} is stored, but failed its checks. {troubles}"
         except InputError as error:
             self._bad[sensor, path] = str(error)
+            if isinstance(error.__cause__, OSError):  # its program may still hold a lock on it
+                return
         self._handled[sensor, path] = self._changing.pop((sensor, path))[0]
 
-    def _file(self, filed: list[Filed], job: str, name: str) -> str:
-        """Stores a file's scans, in place of those from an earlier file of the same name. Returns their failures."""
-        preparer, measurements = self._rig.models["station"].preparer, self._store.measurements
-        failures: dict[str, str] = {}
-        for sample in dict.fromkeys(checked_name(each.sample, "sample id") for each in filed):
-            measurement = measurements.find(job, sample)
+    def _file(self, sensor: Sensor, path: Path, data: bytes, settings: FolderSettings) -> str:
+        """Stores a file's scans, in place of those from an earlier file of the same name. Returns their failures.
+
+        The digests of the file and of each scan are kept, since a scan may come again in another file.
+        """
+        name, digest = path.relative_to(settings.path).as_posix(), hashlib.sha256(data).digest()
+        if self._taken_as(sensor, digest):
+            self._refuse_copy(sensor, digest, path)
+            return ""
+        job = checked_name(path.parent.name, "job") if "/" in name else self._rig.job
+        # The two sensors may share one folder.
+        shared = len({each.path for each in self._rig.config.folders.values()}) < len(self._rig.config.folders)
+        by_sample: dict[str, list[Filed]] = {}
+        for each in settings.scans(path, data, None if shared else sensor):
+            if each.scan.sensor == sensor:
+                by_sample.setdefault(checked_name(each.sample, "sample id"), []).append(each)
+        digests = {digest, *(each.digest for filed in by_sample.values() for each in filed)}
+        if len(by_sample) == 1:
+            for own in digests:
+                self._refuse_copy(sensor, own, path)
+        else:  # a file of many samples grows, and its earlier ones stay as they are, even if voided since
+            by_sample = {
+                sample: filed
+                for sample, filed in by_sample.items()
+                if not all(self._taken_as(sensor, each.digest) for each in filed)
+            }
+        failures: list[str] = []
+        for sample, filed in by_sample.items():
+            measurement = self._store.measurements.find(job, sample)
             if measurement is None or measurement.mode == "moving":
-                measurement = measurements.add(self._rig.new_measurement(sample, "soil", "station", job=job))
-            self._store.scans.supersede(measurement.number, name)
-            for each in filed:
-                if each.sample == sample:
-                    self._store.scans.add(measurement.number, each.scan, each.replicate, file=name)
-                    failures |= {
-                        flag: advice(flag)
-                        for flag in preparer.reduce(Taken(each.scan)).flags
-                        if name_of(flag) in FAILURES
-                    }
+                measurement = self._store.measurements.add(
+                    self._rig.new_measurement(sample, "soil", "station", job=job)
+                )
+            if self._store.scans.supersede(measurement.number, path.name):  # so that the old content can be put back
+                self._store.run("DELETE FROM files WHERE sensor = ? AND name = ?", sensor, name)
+            failures += [failure for each in filed for failure in self._add(measurement, each, path)]
             self.settle(measurement.number)
-        return " ".join(failures.values())
+        self._store.run_each("INSERT OR IGNORE INTO files VALUES (?, ?, ?)", [(each, sensor, name) for each in digests])
+        return " ".join(map(advice, dict.fromkeys(failures)))
+
+    def _taken_as(self, sensor: Sensor, digest: bytes) -> str:
+        return self._store.value("SELECT name FROM files WHERE digest = ? AND sensor = ?", digest, sensor) or ""
+
+    def _refuse_copy(self, sensor: Sensor, digest: bytes, path: Path) -> None:
+        if (known := self._taken_as(sensor, digest)) and Path(known).name != path.name:
+            raise InputError(
+                f"{path} has the same content as {known}, which was taken already. "
+                "To change an id, use `soilfuse relabel`."
+            )
+
+    def _add(self, measurement: Measurement, filed: Filed, path: Path) -> list[str]:
+        self._store.scans.add(measurement.number, filed.scan, filed.replicate, file=path.name)
+        self._rig.board.warn(f"file_note:{filed.scan.sensor}", f"The newest file: {filed.note}" if filed.note else None)
+        flags = self._rig.models["station"].preparer.reduce(Taken(filed.scan)).flags
+        return [flag for flag in flags if name_of(flag) in FAILURES]
 
     def _missing(self, number: int) -> str:
         rig, predictor = self._rig, self._rig.models["station"]

@@ -150,6 +150,7 @@ class Measuring:
                     rig.store.measurements.set_flag(number, flag, present)
             # A rescan that was cut short does not void a whole measurement; it is itself set aside.
             if replaced and finished:
+                rig.store.scans.copy_filed(replaced.number, number)  # a file is taken only once
                 rig.results.amend(replaced.number, voided=True)
             elif replaced:
                 rig.store.measurements.update(number, voided=True)

@@ -49,9 +49,14 @@ class Xrays:
         self._expose(lambda instrument: instrument.maintain(stop), 3600)
 
     def turn_off(self) -> None:
+        """Also ends a scan that was started on the instrument itself."""
         if self.connection.instrument or self.state != "off":
             with self.connection.use() as instrument:
-                self._turn_off(instrument)
+                self._turn_off(instrument, in_any_case=True)
+
+    def shown(self) -> XrayState:
+        instrument = self.connection.instrument
+        return "on" if self.state == "off" and instrument and instrument.reports_beam() else self.state
 
     def confirm_off(self) -> None:
         """The operator's word that the instrument is switched off."""
@@ -79,9 +84,9 @@ class Xrays:
             self._turn_off(instrument)
         self._check(instrument)
 
-    def _turn_off(self, instrument: XrfInstrument) -> None:
+    def _turn_off(self, instrument: XrfInstrument, in_any_case: bool = False) -> None:
         try:
-            instrument.ensure_off()
+            instrument.ensure_off(in_any_case)
         except BaseException:
             self._set("may_be_on")
             raise

@@ -67,8 +67,20 @@ class Scans:
             for number, position, white, later, share, header, counts in rows
         }
 
-    def supersede(self, measurement: int, file: str) -> None:
-        self._db.run("UPDATE scans SET superseded = 1 WHERE measurement = ? AND file = ?", measurement, file)
+    def supersede(self, measurement: int, file: str) -> bool:
+        """Whether the measurement had scans from a file of this name."""
+        own = "WHERE measurement = ? AND file = ?"
+        self._db.run(f"UPDATE scans SET superseded = 1 {own}", measurement, file)
+        return bool(self._db.value(f"SELECT count(*) FROM scans {own}", measurement, file))
+
+    def copy_filed(self, source: int, target: int) -> None:
+        """Gives one measurement the scans that another has from files."""
+        columns = "position, file, checks, header, counts"
+        self._db.run(
+            f"INSERT INTO scans (measurement, {columns}) SELECT ?, {columns} FROM scans "
+            "WHERE measurement = ? AND file IS NOT NULL AND NOT superseded",
+            target, source,
+        )  # fmt: skip
 
     def add_reference(self, reference: Reference, time: str) -> int:
         disc = None if reference.disc_reflectance is None else reference.disc_reflectance.astype("<f8").tobytes()

@@ -89,6 +89,7 @@ class _MiniX2(_Device):
         super().__init__(bench, tube, faults)
         self._set: Beam | None = None
         self._warm_until: float | None = None
+        self._stamp = b""
 
     def _answer(self, kind: int, data: bytes) -> tuple[int, bytes]:
         reply = _OK, b""
@@ -105,8 +106,11 @@ class _MiniX2(_Device):
             reply = 0x820E, struct.pack(">BBH", 20, 20, _WARM_UP_S // 6) * 12
         elif kind == 0x030D:
             off = datetime.now(UTC) - timedelta(days=3 * self.tube.maintenance_due)
-            reply = 0x820F, bytes([0, off.month, off.day, off.year - 2000, off.hour, off.minute, off.second]) + bytes(8)
-        elif kind not in (0x0101, 0xF031):
+            stamp = self._stamp or bytes([off.month, off.day, off.year - 2000, off.hour, off.minute, off.second])
+            reply = 0x820F, b"\0" + stamp + bytes(8)
+        elif kind == 0xF031:
+            self._stamp = data
+        elif kind != 0x0101:
             reply = _UNKNOWN, b""
         self._settle()
         return (0x8002, self._status()) if kind == 0x0101 else reply
@@ -162,6 +166,7 @@ class SerialAmptekEmulator(AmptekEmulator):
         import tty
 
         super().__init__(bench)
+        self.bytes_a_second = 0  # a pseudo-terminal ignores the baud rate, so this stands in for it
         self._near, self._far = os.openpty()
         tty.setraw(self._far)
         self._closing = threading.Event()
@@ -185,7 +190,8 @@ class SerialAmptekEmulator(AmptekEmulator):
         while not self._closing.is_set():
             readable, writable, _ = select.select([self._near], [self._near] * bool(replies), [], 0.1)
             if writable:
-                del replies[: os.write(self._near, replies)]
+                del replies[: os.write(self._near, replies[: self.bytes_a_second // 20 or None])]
+                self._closing.wait(0.05 * bool(self.bytes_a_second))
             received = received + os.read(self._near, 4096) if readable else b""  # a 100 ms gap drops a request
             if len(received) >= 8 and len(received) >= 8 + int.from_bytes(received[4:6]):
                 with suppress(UnpluggedError):

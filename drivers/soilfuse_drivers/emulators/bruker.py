@@ -27,6 +27,8 @@ class BrukerEmulator:
         self.armed = True
         self.time_unit_s = 1.0  # real units may send milliseconds
         self.reports_stop = True  # what follows a stop is not documented
+        self.start_up_s = 0.0  # at worst case, a stop is lost meanwhile
+        self.last_report = ""  # which a real unit repeats
         self._logged_in = False
         self._connection: socket.socket | None = None
         self._stop = threading.Event()
@@ -40,6 +42,14 @@ class BrukerEmulator:
     def close(self) -> None:
         self._stop.set()
         self._server.close()
+
+    def pull_trigger(self, beam: Beam) -> None:
+        self._stop = threading.Event()
+        if not self.tube.interlock_open:
+            self.tube.fire(beam)
+        threading.Thread(
+            target=self._assay, args=(beam, Counter(self.bench, self.tube), self._stop), daemon=True
+        ).start()
 
     def _serve(self, connection: socket.socket) -> None:
         self.faults.check_plugged()
@@ -70,13 +80,7 @@ class BrukerEmulator:
             and not self.tube.beam
         ):
             numbers = (float(start.findtext(tag, "")) for tag in ("HighVoltage", "AnodeCurrent", "AssayDuration"))
-            beam = Beam(next(numbers), next(numbers), next(numbers), start.findtext("Filter", ""))
-            self._stop = threading.Event()
-            if not self.tube.interlock_open:
-                self.tube.fire(beam)
-            threading.Thread(
-                target=self._assay, args=(beam, Counter(self.bench, self.tube), self._stop), daemon=True
-            ).start()
+            self.pull_trigger(Beam(next(numbers), next(numbers), next(numbers), start.findtext("Filter", "")))
 
     def _definition(self) -> str:
         limits = "".join(f"<{name}>{value}</{name}>" for name, value in _LIMITS.items())
@@ -89,13 +93,19 @@ class BrukerEmulator:
 
     def _assay(self, beam: Beam, counter: Counter, stop: threading.Event) -> None:
         self._xml('<Status parameter="Assay">Start</Status>', 0x8018)
+        if self.start_up_s:
+            self.bench.clock.sleep(self.start_up_s)
+            stop.clear()
         for packet in range(1, int(beam.duration_s) + 1):
             self.bench.clock.sleep(1.0)
             if self.tube.interlock_open:
                 self.tube.beam = None
-                self._xml(
-                    '<ErrorReport TxMsgID="7" UserAckable="Yes">Nose Door Open. Close it to Continue.</ErrorReport>'
+                self.last_report = (
+                    f'<ErrorReport TxMsgID="{len(self.requests)}" UserAckable="Yes">'
+                    "Nose Door Open. Close it to Continue.</ErrorReport>"
                 )
+            if self.last_report and (self.tube.interlock_open or packet == 2):
+                self._xml(self.last_report)
             if stop.is_set() or self.tube.beam is None:
                 break
             counter.count(1.0)

@@ -41,6 +41,10 @@ class SciApsEmulator:
         self._abort.set()
         self._server.close()
 
+    def pull_trigger(self, beam: Beam) -> None:
+        settings = _FACTORY_BEAM | {"voltage": beam.voltage_kv, "beamTimeMs": beam.duration_s * 1000}
+        threading.Thread(target=self._acquire, args=(settings,), daemon=True).start()
+
     def _serve(self, connection: socket.socket) -> None:
         self.faults.check_plugged()
         with connection.makefile("rb") as stream:

@@ -1,5 +1,7 @@
 """EMSA/MAS: `#KEY : value` lines, then counts, alone or each after its energy."""
 
+import re
+
 import numpy as np
 
 from soilfuse_drivers.files.recorded import (
@@ -21,7 +23,8 @@ def recognises(head: list[str]) -> bool:
 def read(lines: list[str], ends_whole: bool, options: FileOptions) -> list[Recorded]:
     start = section(lines, "#SPECTRUM")
     # A keyword may carry its unit, as in "#LIVETIME  -s".
-    header = {key.split()[0].split("-")[0]: value for key, value in fields(lines[:start], ":").items() if key}
+    keyed = fields(lines[:start], ":")
+    header = {key.split()[0].split("-")[0]: value for key, value in keyed.items() if key}
     values = np.array(" ".join(lines[start + 1 : section(lines, "#ENDOFDATA")]).replace(",", " ").split(), np.float64)
     energies: Array
     if header.get("#datatype", "").upper() == "XY":
@@ -36,8 +39,12 @@ def read(lines: list[str], ends_whole: bool, options: FileOptions) -> list[Recor
     unit = header.get("#xunits", "").casefold()
     if "ev" not in unit or not np.isfinite(values).all():
         raise FormatError(f'does not hold counts on energies in eV or keV: its XUNITS is "{unit}".')
+    if timed := next(
+        (key for key in keyed if re.fullmatch(r"#(live|real)time\s*-\s*(?!s(ec(ond)?s?)?$).+", key)), None
+    ):
+        raise FormatError(f'gives its time as "{timed}", where EMSA has seconds. Export it again.')
     live = number(header, "#livetime")
-    per_second = any(word in header.get("#yunits", "").casefold() for word in ("cps", "/s"))
+    per_second = re.search(r"cps|(/|per) ?s|\bs(ec)?\^?-1", header.get("#yunits", "").casefold())
     nanoamperes = number(header, "#probecur")
     scan = xrf_on_axis(
         counts * (live or 0) if per_second else counts,

@@ -1,5 +1,6 @@
 """A folder of instruments' files, whose names say which sample and replicate each one is."""
 
+import hashlib
 import re
 from dataclasses import dataclass, replace
 from functools import cache
@@ -24,6 +25,11 @@ class Filed:
     replicate: int
     scan: Scan
     note: str
+
+    @property
+    def digest(self) -> bytes:
+        """The same for one scan saved in two formats. Noise makes it differ for any two scans."""
+        return hashlib.sha256(self.scan.counts.astype("<f4").tobytes()).digest()
 
 
 class FolderSettings(Settings, frozen=True, tag="folder"):

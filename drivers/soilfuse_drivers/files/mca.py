@@ -1,6 +1,7 @@
 """Amptek MCA: `KEY - value` lines, channel and energy pairs, then one count a line. It records no beam."""
 
 from itertools import takewhile
+from math import isclose
 
 from soilfuse_drivers.files.recorded import (
     FileOptions,
@@ -33,9 +34,12 @@ def read(lines: list[str], ends_whole: bool, options: FileOptions) -> list[Recor
     points[:, 1] /= 1000 if points[:, 1].max() > _HIGHEST_KEV else 1
     live, real, note = number(header, "live_time"), number(header, "real_time"), ""
     fast, slow = number(status, "fast count"), number(status, "slow count")
-    if live and live == real and fast and slow and slow < fast:
-        live, note = (
-            live * slow / fast,
-            "Its live time equals its real time, so the fast and slow counts give the dead time.",
-        )
+    # Some programs write the time that the detector counted for, which takes no account of dead time.
+    uncorrected = live and any(
+        isclose(live, each or 0, abs_tol=0.002) for each in (real, number(status, "accumulation time"))
+    )
+    if live and uncorrected and fast and slow and slow < fast:
+        live, note = live * slow / fast, "Its live time allows for no dead time, so the fast and slow counts give that."
+    elif uncorrected and not fast:
+        note = "Its live time equals its real time, and it has no fast count to show the dead time."
     return [Recorded(xrf_scan(counts, *energy_scale(points.tolist()), live, real_time_s=real), note=note)]

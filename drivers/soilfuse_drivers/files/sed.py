@@ -19,7 +19,9 @@ def recognises(head: list[str]) -> bool:
 def read(lines: list[str], ends_whole: bool, options: FileOptions) -> list[Recorded]:
     start = section(lines, "Data:")
     header, headings = fields(lines[:start], ":"), [heading.strip() for heading in lines[start + 1].split("\t")]
-    column = next((i for i, heading in enumerate(headings) if heading.startswith("Reflect")), None)
+    column = next(
+        (i for name in ("Reflect", "Tgt./Ref.") for i, each in enumerate(headings) if each.startswith(name)), None
+    )
     if column is None:
         measurement = header.get("measurement", "unknown").replace("_", " ").lower()
         raise FormatError(

@@ -53,7 +53,11 @@ class Asd:
 
     def optimise(self) -> None:
         mask = sum(bit for part, bit in ((_VNIR, 1), (_SWIR1, 2), (_SWIR2, 4)) if self._type & part)
-        index = struct.unpack_from(">i", self._ask(f"OPT,{mask}", 28, 10), 8)[0]
+        index, *swir = struct.unpack_from(">5i", self._ask(f"OPT,{mask}", 28, 10), 8)
+        if any(self._type & part and -1 in swir[first::2] for first, part in enumerate((_SWIR1, _SWIR2))):
+            raise InstrumentError(
+                f"{self.name} could not set its gains. Check the lamp, and that the white is in place."
+            )
         self._exposure_s = _exposure_s(index)
 
     def restore(self, settings: tuple[int, ...]) -> None:

@@ -90,7 +90,7 @@ class Amptek:
         self._detector.start()
         while True:
             self._pause(stop)
-            counts, status = self._detector.snapshot()
+            counts, status = self._detector.snapshot(lambda: self._stay_alert(stop))
             # Asked after the snapshot, so every count in it is known to have come with the beam on.
             if not self._at_set_point(beam):
                 raise ScanRefusedError(f"The Mini-X2 fell away from {beam}.")
@@ -101,8 +101,11 @@ class Amptek:
             if enough(scan) or not status.counting:
                 return scan
 
-    def ensure_off(self) -> None:
+    def ensure_off(self, in_any_case: bool = False) -> None:
         self._tube.turn_off()
+
+    def reports_beam(self) -> bool:
+        return False  # nothing but this driver can fire it
 
     def maintenance_due(self) -> str | None:
         return f"{self._warm_up} warm-up" if self._warm_up else None
@@ -113,13 +116,18 @@ class Amptek:
         self._pause(stop)
         while self._tube.heartbeat().warming_up:
             self._pause(stop)
-        self._tube.turn_off()
+        self._tube.finish_warm_up()
         self.poll()
 
     def _at_set_point(self, beam: Beam) -> bool:
         tube = self._tube.heartbeat()
         wanted = [beam.voltage_kv, beam.current_ua]
         return tube.on and np.allclose([tube.voltage_kv, tube.current_ua], wanted, rtol=_AT_SET_POINT, atol=0.2)
+
+    def _stay_alert(self, stop: Event) -> None:
+        """A spectrum can take longer over RS-232 than the guard waits for a heartbeat."""
+        raise_if_stopped(stop)
+        self._tube.heartbeat()
 
     def _pause(self, stop: Event) -> None:
         self._clock.sleep(_POLL_S)

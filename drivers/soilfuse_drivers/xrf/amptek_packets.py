@@ -5,8 +5,7 @@ The host speaks first, and gets one frame back.
 """
 
 import struct
-from collections.abc import Collection
-from contextlib import suppress
+from collections.abc import Callable, Collection
 from enum import IntEnum
 
 from soilfuse_drivers.errors import InstrumentError
@@ -16,6 +15,10 @@ from soilfuse_drivers.usb_link import UsbLink, find_usb
 VENDOR, PRODUCT = 0x10C4, 0x842A  # the same for a detector and a tube controller
 DETECTOR_STATUS, TUBE_STATUS = 0x8001, 0x8002
 _ACCEPTED = (0xFF00, 0xFF0C)
+
+_SLOWEST_BYTES_A_SECOND = 1900  # RS-232 at 19,200 baud
+_SLICE_S = 0.25
+_ACCESS = "Close any other program that holds it. On Linux, install systemd/70-soilfuse.rules and join its group."
 
 
 class Request(IntEnum):
@@ -38,15 +41,25 @@ def encode(request: Request, data: bytes = b"") -> bytes:
     return frame + struct.pack(">H", -sum(frame) % 65536)
 
 
-def exchange(link: Link, request: Request, data: bytes = b"", timeout_s: float = 1.0) -> tuple[int, bytes]:
-    """The reply's two PIDs as one number, and its data. A refusal raises."""
+def exchange(
+    link: Link,
+    request: Request,
+    data: bytes = b"",
+    timeout_s: float = 1.0,
+    meanwhile: Callable[[], None] = lambda: None,
+) -> tuple[int, bytes]:
+    """The reply's two PIDs as one number, and its data. A refusal raises. `meanwhile` runs during a slow reply."""
     while link.read_arrived(0):  # a late reply to an earlier request must not pass for this one's
         pass
     link.send(encode(request, data))
     sync, kind, length = struct.unpack(">HHH", link.peek(6, timeout_s))
     if sync != 0xF5FA or length > 32767:
         raise InstrumentError(f"{link.name} sent a damaged frame.")
-    frame = link.read(length + 8, timeout_s + length / 1900)  # RS-232 can be as slow as 19,200 baud
+    for _ in range(int(length / _SLOWEST_BYTES_A_SECOND / _SLICE_S)):
+        if link.wait(length + 8, _SLICE_S):
+            break
+        meanwhile()
+    frame = link.read(length + 8, timeout_s + _SLICE_S)
     if (sum(frame[:-2]) + int.from_bytes(frame[-2:])) % 65536:
         raise InstrumentError(f"{link.name} sent a frame with a wrong checksum.")
     if kind >> 8 == 0xFF and kind not in _ACCEPTED:
@@ -71,15 +84,19 @@ def open_usb(
 
     Only a status request is sent before that is known: HVSE is a bias in volts to one and kV to the other.
     """
+    remedy = "Check its power and cable."
     for device in find_usb(backend, VENDOR):
         if device.idProduct != PRODUCT or (device.bus, device.address) in skip:
             continue
-        with suppress(InstrumentError):
+        try:
             link = UsbLink(what, device, 0x02, 0x81)
-            try:
-                ask(link, Request.STATUS, kind, 64)
-            except InstrumentError:
-                link.close()
-                raise
+        except InstrumentError as error:
+            remedy = f"An Amptek device does not open ({error.__cause__}). {_ACCESS}"
+            continue
+        try:
+            ask(link, Request.STATUS, kind, 64)
+        except InstrumentError:
+            link.close()
+        else:
             return link, (device.bus, device.address)
-    raise InstrumentError(f"{what} is not on USB. Check its power and cable, and that no other program holds it.")
+    raise InstrumentError(f"{what} is not on USB. {remedy}")

@@ -28,6 +28,7 @@ from soilfuse_drivers.xrf.limits import TubeLimits
 _XML, _STATUS, _CALIBRATION, _SPECTRUM = 0x8017, 0x8018, 0x800B, 0x8001
 _HEADER_BYTES = 208
 _LARGEST_FRAME_BYTES = 4_000_000
+_REPEATS_S = 22.0  # an unacknowledged report comes five times, 5 s apart
 _LIMITS = ("MinHighVoltage", "MaxHighVoltage", "MinAnodeCurrentInuA", "MaxAnodeCurrentInuA", "MaxOutputPowerInmW")
 
 
@@ -85,6 +86,8 @@ class Bruker:
         self._calibration = b""
         self._spectrum: tuple[bytes, bytes] | None = None
         self._firing: bool | None = None  # unknown until the instrument says, or stays quiet
+        self._spectra = 0  # since the beam last went on or off
+        self._reported_s: dict[tuple[str | None, str], float] = {}
         try:
             self._log_in()
         except BaseException:
@@ -112,7 +115,7 @@ class Bruker:
                 f"{self.name} was already running a scan, started on the instrument. It has been stopped."
             )
         raise_if_stopped(stop)
-        self._replies, self._reports, self._spectrum, self._firing = [], [], None, True
+        self._replies, self._reports, self._spectrum, self._firing, self._spectra = [], [], None, True, 0
         self._link.send(encode(start_command(beam)))
         scan, heard = None, time.monotonic()
         deadline = heard + beam.duration_s + 2 * self._timeout_s
@@ -137,24 +140,28 @@ class Bruker:
             )
         return scan
 
-    def ensure_off(self) -> None:
+    def ensure_off(self, in_any_case: bool = False) -> None:
+        if in_any_case:
+            self._send_stop()
+            self.poll()  # which reads any news of a scan
         if self._is_known_off():
             return
-        self._link.send(encode('<Command parameter="Assay">Stop</Command>'))
-        # What follows a stop is not documented. A scan sends a spectrum each second, so quiet also means off.
-        quiet_s = 0.4 * self._timeout_s
-        started = heard = time.monotonic()
-        while not self._is_known_off() and time.monotonic() < heard + quiet_s:
+        started = heard = self._send_stop()
+        while not self._is_known_off() and time.monotonic() < heard + self._quiet_s():
             self._spectrum = None
             self._receive(0.05)
-            heard = time.monotonic() if self._spectrum else heard
-            if heard > started + self._timeout_s:
+            if self._spectrum:
+                heard = self._send_stop()  # a unit that was still starting may have missed the first
+            if heard > started + 2 * self._timeout_s:
                 raise InstrumentError(f"{self.name} goes on scanning after being told to stop.")
         self._spectrum = None
         self.poll()  # quiet on a dead link would prove nothing
         if self._spectrum:
             raise InstrumentError(f"{self.name} goes on scanning after being told to stop.")
-        self._firing = False
+        self._firing, self._spectra = False, 0
+
+    def reports_beam(self) -> bool:
+        return bool(self._firing)
 
     def maintenance_due(self) -> str | None:
         return None
@@ -164,6 +171,17 @@ class Bruker:
 
     def _is_known_off(self) -> bool:
         return self._firing is False
+
+    def _send_stop(self) -> float:
+        self._link.send(encode('<Command parameter="Assay">Stop</Command>'))
+        return time.monotonic()
+
+    def _quiet_s(self) -> float:
+        """What follows a stop is not documented, so quiet also means off.
+
+        A scan sends a spectrum each second, but may take five to send its first.
+        """
+        return (0.4 if self._spectra else 0.8) * self._timeout_s
 
     def _log_in(self) -> None:
         if (self._query("Login State").text or "").strip() != "Yes":
@@ -210,7 +228,8 @@ class Bruker:
             self._calibration = payload
         elif kind == _SPECTRUM:
             self._spectrum = payload, self._calibration
-            self._firing = self._firing is not False
+            self._spectra += 1
+            self._firing = self._firing is not False or self._spectra > 1  # one may trail the end of a scan
         elif kind in (_XML, _STATUS):
             try:
                 message = ElementTree.fromstring(payload.strip(b"\0 \r\n"))
@@ -220,9 +239,13 @@ class Bruker:
             if message.tag == "Response":
                 self._replies.append(message)
             elif message.tag == "ErrorReport":
-                self._reports.append(text)
+                report, now = (message.get("TxMsgID"), text), time.monotonic()
+                # A repeat must not end the scan that follows once the operator has shut the door.
+                if now > self._reported_s.get(report, -inf) + _REPEATS_S:
+                    self._reported_s[report] = now
+                    self._reports.append(text)
             elif message.tag == "Status" and _about("Assay")(message) and text in ("Start", "Complete"):
-                self._firing = text == "Start"
+                self._firing, self._spectra = text == "Start", 0
 
 
 def _about(name: str) -> Callable[[ElementTree.Element], bool]:

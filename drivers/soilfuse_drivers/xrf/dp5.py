@@ -6,6 +6,7 @@ A spectrum is 3 bytes a channel. Bias, cooling and shaping belong to the detecto
 """
 
 import struct
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -60,9 +61,9 @@ class Dp5:
     def start(self) -> None:
         exchange(self.link, Request.START, timeout_s=self._timeout_s)
 
-    def snapshot(self) -> tuple[Array, DetectorStatus]:
+    def snapshot(self, meanwhile: Callable[[], None]) -> tuple[Array, DetectorStatus]:
         """Counts and timers from one instant."""
-        kind, data = exchange(self.link, Request.SPECTRUM_AND_STATUS, timeout_s=self._timeout_s)
+        kind, data = exchange(self.link, Request.SPECTRUM_AND_STATUS, b"", self._timeout_s, meanwhile)
         if len(data) != 3 * _CHANNELS_WITH_STATUS.get(kind, -99) + 64:
             raise InstrumentError(f"{self.link.name} sent something other than a spectrum.")
         counts = np.frombuffer(data[:-64], np.uint8).reshape(-1, 3) @ np.array([1, 1 << 8, 1 << 16], np.uint32)

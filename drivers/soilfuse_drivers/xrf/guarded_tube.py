@@ -47,6 +47,9 @@ class GuardedTube:
         """The tube's status while it should be firing."""
         return self._firing_status(self._ask("status"))
 
+    def finish_warm_up(self) -> None:
+        self._ask("warmed_up")
+
     def turn_off(self) -> None:
         if self._ask("off")["status"]["on"]:
             raise InstrumentError("The Mini-X2's high voltage stays on.")

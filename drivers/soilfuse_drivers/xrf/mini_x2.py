@@ -41,10 +41,11 @@ class TubeStatus:
 def decode_status(data: bytes) -> TubeStatus:
     serial, kv, ua = struct.unpack_from("<I2xHH", data)
     kv_scale, ua_scale = struct.unpack_from(">HH", data, 26)
+    code = data[16] & 0x0F
     fault = (
         "its fault or limit checks are overridden; switch it off and on"
         if data[18] & 0x60
-        else _FAULTS.get(data[16] & 0x0F, "")
+        else _FAULTS.get(code, "") + "; if that stays, switch it off and on" * (3 <= code <= 10)
     )
     return TubeStatus(
         serial,
@@ -94,11 +95,12 @@ class MiniX2:
         return float(sum(steps[6:] if monthly else steps[:6]))
 
     def warm_up(self, monthly: bool) -> None:
-        self._stamp()
+        """The time stamp is set back until the warm-up has run to its end, so one that is cut short stays due."""
+        self.stamp(timedelta(days=32 if monthly else 2))
         exchange(self.link, Request.WARM_UP, bytes([monthly]))
 
     def fire(self, voltage_kv: float, current_ua: float) -> None:
-        self._stamp()
+        self.stamp()
         exchange(self.link, Request.CONFIGURE, settings_text(voltage_kv, current_ua))
 
     def turn_off(self) -> None:
@@ -109,8 +111,8 @@ class MiniX2:
                 raise InstrumentError("The Mini-X2's high voltage stays on after being set to zero.")
             time.sleep(0.05)
 
-    def _stamp(self) -> None:
-        now = datetime.now(UTC)
+    def stamp(self, ago: timedelta = timedelta(0)) -> None:
+        now = datetime.now(UTC) - ago
         exchange(
             self.link, Request.SET_TIME, bytes([now.month, now.day, now.year % 100, now.hour, now.minute, now.second])
         )

@@ -140,14 +140,17 @@ class SciAps:
             raise InstrumentError(f"{self.name} did not send the one spectrum that was asked for.")
         return decode_spectrum(spectra[0], beam, position, self.name)
 
-    def ensure_off(self) -> None:
-        if self._known_off:
+    def ensure_off(self, in_any_case: bool = False) -> None:
+        if self._known_off and not in_any_case:
             return
         if outcome_code(self._call("POST", "/abort")) not in (0, 1):
             raise InstrumentError(f"{self.name} refused to abort.")
         if self._pending and not wait([self._pending], self._settings.timeout_s).done:
             raise InstrumentError(f"{self.name} goes on scanning after being told to stop.")
         self._known_off = True
+
+    def reports_beam(self) -> bool:
+        return False  # its status does not say
 
     def maintenance_due(self) -> str | None:
         return "energy calibration" if self._needs_calibration else None
@@ -169,6 +172,8 @@ class SciAps:
             if time.monotonic() > deadline:
                 raise InstrumentError(f"{self.name} ran past its time.")
         outcome = self._pending.result()
+        if not outcome.keys() & {"status", "errorCode"}:
+            raise InstrumentError(f"{self.name} did not say how its scan ended.")
         code = outcome_code(outcome)
         self._known_off = code in (0, 1)
         if code:

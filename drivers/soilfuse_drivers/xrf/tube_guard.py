@@ -47,6 +47,9 @@ class Guard:
                 reply = {"address": self._address, "limits": tube.limits(), "warm_up": tube.warm_up_due()}
             case "off":
                 self._turn_off()
+            case "warmed_up":
+                self._turn_off()
+                tube.stamp()
             case "fire" | "warm_up":
                 self._start(tube, request)
         return reply | {"status": asdict(tube.status()), "cut": self._cut}
