@@ -62,6 +62,8 @@ ADVICE = {
     "warm_detector": "The XRF detector is warm. Let the instrument cool.",
     "white_drift": "The lamp had drifted much by the next white. Let it warm up, or take whites more often.",
     "reference_due": "The white reference was overdue. Take one, and this result will be corrected.",
+    "reference_missed": "The white was overdue, and the lamp was off before the next, so its drift is not corrected. "
+    "Take a white before you switch off.",
     "preparation_mismatch": "The soil is not prepared as the model's library was.",
     "instrument_mismatch": "The model was calibrated on another instrument.",
     "blank_failed": "The next blank showed contamination. Clean or replace the window, and measure again.",

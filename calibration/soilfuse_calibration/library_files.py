@@ -25,7 +25,7 @@ _SMALLEST_TABLE_BYTES = 5_000_000  # a larger file is read as a table without fi
 
 def read_library(
     visnir: str | Path | None = None,
-    xrf: Sequence[str | Path] = (),
+    xrf: str | Path | Sequence[str | Path] = (),
     visnir_unit: VisNirUnit | None = None,
     beams: Sequence[Beam] = (),
     id_column: str | None = None,
@@ -36,6 +36,7 @@ def read_library(
 
     `beams` has one beam for each XRF table. `naming` says how a folder's files are named and laid out.
     """
+    xrf = [xrf] if isinstance(xrf, str | Path) else xrf
     if visnir is None and not xrf:
         raise InputError("No spectra were given. Give --visnir, --xrf or both.")
     if beams and len(beams) != len(xrf):

@@ -43,7 +43,9 @@ def xrf_library(table: SpectraTable, beam: Beam | None) -> Library:
     if (wrong := values.sum(axis=1) <= 0).any():
         raise InputError(f"{table.name}, row {table.rows[int(wrong.argmax())]} holds no counts. Delete the row.")
     if not (values[:200] % 1).any():
+        divisor = f"its {LIVE_TIME_COLUMN} column"
         if np.isnan(seconds).any() and beam:
+            divisor = f"the beam's {beam.duration_s:g} s a sample. For any other time, add a {LIVE_TIME_COLUMN} column"
             replicates = np.unique(table.ids, return_inverse=True, return_counts=True)
             seconds = beam.duration_s / replicates[2][replicates[1]]
         if np.isnan(seconds).any():
@@ -53,7 +55,7 @@ def xrf_library(table: SpectraTable, beam: Beam | None) -> Library:
             )
         else:
             values = values / seconds[:, None]
-            notes.append(f"{table.name} holds whole numbers. They are taken as counts, and divided by the live time.")
+            notes.append(f"{table.name} holds whole numbers. They are taken as counts, and divided by {divisor}.")
     for rates, time_s in zip(values, np.nan_to_num(seconds, nan=beam.duration_s if beam else _USUAL_SCAN_S)):
         rates[:] = rebin(rates, table.axis, table.axis, energy_gain(rates * time_s, table.axis))
     return _pooled(table, Layout.of(None, [table.axis], [beam]), values, seconds, notes)

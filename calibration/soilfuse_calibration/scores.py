@@ -66,10 +66,13 @@ def relative_improvement(error: float, best_single_error: float) -> float:
     return 100 * (1 - error / best_single_error)
 
 
+def is_ph(name: str) -> bool:
+    return name.startswith("pH") or name.lower() == "ph"
+
+
 def possible_range(name: str, unit: str, values: Array) -> tuple[float | None, float | None]:
     """What an attribute cannot pass: zero if the lab never went below it, and the top of its unit's scale."""
     if np.nanmin(values) < 0:
         return None, None
-    is_ph = name.startswith("pH") or name.lower() == "ph"
-    top = 14.0 if is_ph else {"%": 100.0, "g/kg": 1000.0, "g/100g": 100.0}.get(unit.replace(" ", ""))
+    top = 14.0 if is_ph(name) else {"%": 100.0, "g/kg": 1000.0, "g/100g": 100.0}.get(unit.replace(" ", ""))
     return 0.0, top if top is not None and np.nanmax(values) <= top else None

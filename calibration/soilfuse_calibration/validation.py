@@ -254,9 +254,15 @@ def _method_scores(data: TrainingSet, held_out: HeldOut, held: Array) -> dict[st
 
 
 def _group_means(values: Array, groups: Array, held: Array) -> Array:
-    """For each sample, the mean of its group's other training samples, or of all of them if there are none."""
-    trains = np.isfinite(values) & ~held
-    own = np.where(trains, values, 0.0)
-    group = np.unique(groups, return_inverse=True)[1]
-    others = np.bincount(group, trains)[group] - trains
-    return np.where(others > 0, (np.bincount(group, own)[group] - own) / np.maximum(others, 1), values[trains].mean())
+    """For each sample, the mean of its group's other training samples.
+
+    A group that is held out whole is measured against its own mean, and a group of one against the library's.
+    """
+    known, group = np.isfinite(values), np.unique(groups, return_inverse=True)[1]
+    counted = known & (~held | (np.bincount(group, known & ~held)[group] == 0))
+    own = np.where(counted, values, 0.0)
+    others = np.bincount(group, counted)[group] - counted
+    means: Array = np.where(
+        others > 0, (np.bincount(group, own)[group] - own) / np.maximum(others, 1), values[known & ~held].mean()
+    )
+    return means

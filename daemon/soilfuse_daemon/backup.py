@@ -22,6 +22,8 @@ _CONFIG = "station.toml"
 def back_up(config_path: Path, out: Path) -> str:
     """Safe while the station runs: SQLite copies one consistent moment of the store."""
     config = load_config(config_path)
+    if out.suffix.lower() != ".zip":
+        raise InputError(f"{out} must end in .zip.")
     check_writable(out)
     with (
         Store(Path(config.state)) as store,

@@ -112,7 +112,8 @@ class Stop(Command, frozen=True):
             running.cancel()
         if (xrays := station.rig.xrays) and xrays.state != "on":  # the station's own scan turns itself off
             xrays.turn_off()
-        return "Stopping." if running else "Nothing is being measured.", None
+        survey = " The survey goes on until you end it (`soilfuse survey stop`)." * station.survey.running
+        return ("Stopping." if running else "No sample is being measured.") + survey, None
 
 
 class XraysOff(Command, frozen=True):
@@ -138,6 +139,13 @@ class _OnSample(Command, frozen=True, kw_only=True):
     sample: str
     job: str | None = None
 
+    def job_of_bag(self, station: Station) -> str | None:
+        """None unless the id names a bag that has not been measured."""
+        store, job = station.store, self.job or station.rig.job
+        return (
+            job if (job, self.sample) in store.places.bags() and not store.measurements.find(job, self.sample) else None
+        )
+
     def find(self, station: Station) -> Measurement:
         job = self.job or station.rig.job
         if (found := station.store.measurements.find(job, checked_name(self.sample, "sample id"))) is None:
@@ -149,9 +157,24 @@ class _OnSample(Command, frozen=True, kw_only=True):
 
 class Void(_OnSample, frozen=True):
     def run(self, station: Station, dialogue: Dialogue) -> Outcome:
-        return f"Sample {self.sample} is voided. Its scans are kept.", station.rig.results.amend(
-            self.find(station).number, voided=True
-        )
+        if job := self.job_of_bag(station):
+            station.store.places.remove(job, self.sample)
+            return f"Bag {self.sample} is no longer tied to the survey.", None
+        result = station.rig.results.amend(self.find(station).number, voided=True)
+        return f"Sample {self.sample} is voided. Its scans are kept, and `soilfuse unvoid` brings it back.", result
+
+
+class Unvoid(_OnSample, frozen=True):
+    def run(self, station: Station, dialogue: Dialogue) -> Outcome:
+        store, job, sample = station.store, self.job or station.rig.job, checked_name(self.sample, "sample id")
+        with store.transaction():
+            found = store.measurements.find(job, sample, voided=True)
+            if found is None or not store.scans.of(found.number):
+                raise InputError(f"Job {job} has no voided sample {sample} whose scans are still stored.")
+            if (other := store.measurements.find(job, sample)) and other.mode == found.mode:
+                raise InputError(f"Job {job} has another sample {sample} by now. Relabel that one first.")
+            store.measurements.update(found.number, voided=False)
+            return f"Sample {sample} is back.", station.rig.results.reissue(found, station.rig.models[found.mode])
 
 
 class Relabel(_OnSample, frozen=True, kw_only=True):
@@ -161,6 +184,13 @@ class Relabel(_OnSample, frozen=True, kw_only=True):
     def run(self, station: Station, dialogue: Dialogue) -> Outcome:
         store = station.store
         with store.transaction():
+            if job := self.job_of_bag(station):
+                if self.to_job or (job, sample := checked_name(self.to, "bag id")) in store.places.bags():
+                    raise InputError(
+                        f"A bag stays in its survey's job, and needs an id that no other bag of {job} has."
+                    )
+                store.places.rename(job, self.sample, sample)
+                return f"Bag {self.sample} is now {sample}.", None
             found = self.find(station)
             job, sample = checked_name(self.to_job or found.job, "job name"), checked_name(self.to, "sample id")
             if store.measurements.find(job, sample):
@@ -185,7 +215,7 @@ class Bag(Command, frozen=True):
 
     def run(self, station: Station, dialogue: Dialogue) -> Outcome:
         sample = checked_name(self.sample, "bag id")
-        return f"Bag {sample} is tied to {station.survey.mark_bag(sample)} scans here.", None
+        return f"Bag {sample} is tied to {station.survey.mark_bag(sample)} of the survey's scans.", None
 
 
 class Positions(Command, frozen=True):
@@ -197,6 +227,8 @@ class Positions(Command, frozen=True):
         unmeasured = []
         with store.transaction():
             for sample, (lat, lon) in self.places.items():
+                if lat == lon == 0:
+                    raise InputError(f"The position of {sample} is 0, 0, which means no fix. Leave it out.")
                 store.places.add(job, checked_name(sample, "sample id"), lat, lon)
                 found = store.measurements.find(job, sample)
                 unmeasured += [sample] * (not found)
@@ -243,6 +275,7 @@ COMMANDS: dict[str, type[Command]] = {
     "xrays-off": XraysOff,
     "job": Job,
     "void": Void,
+    "unvoid": Unvoid,
     "relabel": Relabel,
     "finish": Finish,
     "bag": Bag,

@@ -2,28 +2,23 @@
 
 from collections import Counter
 
-import msgspec
-
 from soilfuse_calibration.flags import advice, fails
 from soilfuse_calibration.model import Model
-from soilfuse_daemon.config import BeamSetting
-from soilfuse_daemon.predictor import Predictor
 from soilfuse_daemon.results import Results, in_batches
 from soilfuse_daemon.store import Store
 from soilfuse_daemon.store.measurements import Selection
 from soilfuse_drivers.errors import InputError
 
 
-def repredict_stored(store: Store, model: Model, name: str, selection: Selection) -> tuple[Counter[str], int]:
+def repredict_stored(
+    store: Store, model: Model, content: bytes, name: str, selection: Selection
+) -> tuple[Counter[str], int]:
     """Returns the new revisions' count by quality, and how many measurements were left as they are.
 
     A measurement is left if the model can use none of its scans: a wrong model must not wipe out good results.
     """
-    stated = [each.beam() for each in msgspec.json.decode(store.setting("beams", "[]"), type=list[BeamSetting])]
-    needs_beams = len(model.layout.beams) > 1 and None in model.layout.beams
-    if needs_beams and not stated:
-        raise InputError(f"{name} does not know which of its beams is which. Calibrate again with --beam.")
-    predictor, results = Predictor(model, stated if needs_beams else (), name), Results(store)
+    results = Results(store)
+    predictor = results.predictor_for(model, name)
     numbers = store.measurements.numbers(selection)
     if not numbers:
         raise InputError(
@@ -36,6 +31,8 @@ def repredict_stored(store: Store, model: Model, name: str, selection: Selection
         with store.transaction():
             for number, own in scanned.items():
                 if any(reduced.values is not None for _, reduced in own.values()):
+                    if not qualities:
+                        results.keep_model(model, content)
                     qualities[results.issue(number, predictor, own).quality] += 1
                 else:
                     cause = next(

@@ -3,12 +3,16 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from soilfuse_calibration.model import Prediction
+import msgspec
+
+from soilfuse_calibration.model import Model, Prediction
 from soilfuse_calibration.prepare import Reduced, Taken
+from soilfuse_daemon.config import BeamSetting
 from soilfuse_daemon.messages import Result
 from soilfuse_daemon.predictor import Predictor
 from soilfuse_daemon.store import Store
 from soilfuse_daemon.store.measurements import Measurement
+from soilfuse_drivers.errors import InputError
 
 _BATCH = 100
 
@@ -23,6 +27,7 @@ def in_batches(numbers: Sequence[int]) -> Iterable[Sequence[int]]:
 class Results:
     def __init__(self, store: Store) -> None:
         self._store, self._station = store, store.setting("station")
+        self._kept = Predictor()  # the last that was loaded from the store
 
     def reduce(self, number: int, predictor: Predictor, is_soil: bool = True) -> dict[int, tuple[Taken, Reduced]]:
         return {
@@ -71,20 +76,49 @@ class Results:
                     prediction.add_flag(each)
             return self.publish(measurement, prediction, last.units, last.model, last.live_time_s)
 
-    def move(self, measurement: Measurement, predictor: Predictor, **changes: Any) -> Result | None:
+    def reissue(self, measurement: Measurement, installed: Predictor) -> Result:
+        """Predicts a measurement again after a correction, which must not undo a `repredict`."""
+        return self.issue(measurement.number, self._own_predictor(measurement, installed))
+
+    def move(self, measurement: Measurement, installed: Predictor, **changes: Any) -> Result | None:
         """As `amend`, for a change of position, which decides whether the model knows the soil's field."""
-        model, last = predictor.model, self._store.measurements.result(measurement)
+        predictor, last = self._own_predictor(measurement, installed), self._store.measurements.result(measurement)
+        model = predictor.model
         with self._store.transaction():
             if (
                 model
                 and model.info.area
                 and last
                 and last.model == model.id
-                and (scanned := self.reduce(measurement.number, predictor))
+                and self._store.scans.of(measurement.number)
             ):
                 self._store.measurements.update(measurement.number, **changes)
-                return self.issue(measurement.number, predictor, scanned)
+                return self.issue(measurement.number, predictor)
             return self.amend(measurement.number, **changes)
+
+    def keep_model(self, model: Model, content: bytes) -> None:
+        """For corrections to the results that it repredicts."""
+        self._store.run("INSERT OR IGNORE INTO settings VALUES (?, ?)", f"model {model.id}", content)
+
+    def predictor_for(self, model: Model, name: str) -> Predictor:
+        """For stored scans. The station's stated beams tell apart those that the model does not know."""
+        needs_beams = len(model.layout.beams) > 1 and None in model.layout.beams
+        stated = msgspec.json.decode(self._store.setting("beams", "[]"), type=list[BeamSetting]) if needs_beams else []
+        if needs_beams and not stated:
+            raise InputError(f"{name} does not know which of its beams is which. Calibrate again with --beam.")
+        return Predictor(model, [each.beam() for each in stated], name)
+
+    def _own_predictor(self, measurement: Measurement, installed: Predictor) -> Predictor:
+        last = self._store.measurements.result(measurement)
+        if last is None or (installed.model and installed.model.id == last.model):
+            return installed
+        if not (self._kept.model and self._kept.model.id == last.model):
+            if (
+                content := self._store.value("SELECT value FROM settings WHERE key = ?", f"model {last.model}")
+            ) is None:
+                return installed
+            self._kept = self.predictor_for(Model(content, "A stored model"), "A stored model")
+        return self._kept
 
     def publish(
         self,

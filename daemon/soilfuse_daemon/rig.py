@@ -1,5 +1,6 @@
 """Everything that measuring needs, wired together from the configuration: instruments, store and models."""
 
+from collections import Counter
 from typing import Any
 
 import msgspec
@@ -108,27 +109,41 @@ class Rig:
             renewal := self.whites.take(dialogue, lambda: self.track.time_at(self.clock.monotonic())[0], new_lamp)
         ):
             dialogue.show("Correcting earlier results")
-            if corrected := self._correct(renewal):
-                dialogue.tell(f"{corrected} results were corrected between this white and the last.")
+            reached = self._correct(renewal)
+            if reached[True]:
+                dialogue.tell(f"{reached[True]} results were corrected between this white and the last.")
+            if reached[False]:
+                dialogue.tell(
+                    f"{reached[False]} results cannot be corrected, because the lamp may have been off since."
+                )
         self.board.changed()
 
-    def _correct(self, renewal: Renewal) -> int:
-        """Revises what was measured on an overdue white, and after a large drift all since the last white."""
+    def _correct(self, renewal: Renewal) -> Counter[bool]:
+        """Revises what was measured on an overdue white, and after a large drift all since the last white.
+
+        Counts the results by whether they could be corrected.
+        """
         scans, measurements = self.store.scans, self.store.measurements
         drifted = renewal.drift > self.config.white.drift_limit and (
             renewal.interval_s is not None or renewal.drift > 0.25
         )
         numbers = scans.measured_against(renewal.old, "" if drifted else "reference_due")
+        reached = Counter[bool]()
         for batch in in_batches(numbers):
             with self.store.transaction():
                 for measurement in map(measurements.get, batch):
-                    scans.bracket(measurement.number, renewal.old, renewal.new, renewal.interval_s)
+                    is_reached = scans.bracket(
+                        measurement.number, renewal.old, renewal.new, renewal.interval_s, renewal.first_scan
+                    )
+                    reached[is_reached] += 1
+                    if not is_reached and "reference_due" in measurement.flags:
+                        measurements.set_flag(measurement.number, "reference_missed")
                     measurements.set_flag(measurement.number, "reference_due", present=False)
                     measurements.set_flag(measurement.number, "white_drift", present=drifted)
                     if measurement.stage == "done":
-                        self.results.issue(measurement.number, self.models[measurement.mode])
+                        self.results.reissue(measurement, self.models[measurement.mode])
             self.board.changed()
-        return len(numbers)
+        return reached
 
     def _check_model(self, mode: Mode, predictor: Predictor) -> None:
         if self.visnir and (spectrometer := self.visnir.instrument):

@@ -133,7 +133,8 @@ class Station:
         }
         instruments |= dict.fromkeys(self.config.folders, "watched folder")
         instruments |= {"gnss": self.rig.track.name} if self.config.gnss else {}
-        models = {mode: summary for mode in get_args(Mode) if (summary := self.rig.models[mode].summary())}
+        modes = get_args(Mode) if self.config.visnir else ("station",)
+        models = {mode: summary for mode in modes if (summary := self.rig.models[mode].summary())}
         return Info(station=self.config.station, version=self._version, instruments=instruments, models=models)
 
     def _mismatches(self) -> list[str]:

@@ -12,6 +12,8 @@ def check_writable(path: Path) -> None:
     """Refuses before long work what would fail after it."""
     if path.is_dir():
         raise InputError(f"{path} is a folder. Give a file's name.")
+    if path.suffix.startswith((".sqlite", ".toml")) and path.exists():
+        raise InputError(f"{path} is a store or a configuration, and writing it would destroy it. Give another name.")
     if not path.parent.is_dir() or not os.access(path.parent, os.W_OK):
         raise InputError(f"{path} cannot be written: its folder does not exist or is read-only.")
 

@@ -214,3 +214,60 @@ def test_an_altered_table_gives_finite_values_or_a_clear_error(tmp_path_factory,
         assert np.isfinite(read_library(save(folder, spectra)).spectra).all()
     with suppress(InputError):
         assert not np.isinf(read_lab(save(folder, lab)).values).any()
+
+
+def batches(tmp_path, *tables):
+    return [write_table(tmp_path / f"lab{number}.csv", table) for number, table in enumerate(tables)]
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        ([["id", "OM", "K"], ["", "g/kg", "mg/kg"]], [["id", "OM", "K"], ["", "wt%", "mg/kg"]]),
+        ([["id", "OM", "K"], ["", "g/kg", "mg K/kg"]], [["id", "OM", "K"], ["", "g/kg", "cmol K/kg"]]),
+        ([["id", "OM (g/kg)", "K"]], [["id", "OM", "K"]]),
+    ],
+)
+def test_batches_in_other_units_are_refused_however_they_say_so(tmp_path, first, second):
+    with pytest.raises(InputError, match=r"Convert|Give its unit"):
+        read_lab(batches(tmp_path, [*first, ["a", 24, 100]], [*second, ["b", 2.4, 100]]))
+
+
+def test_a_batch_with_no_unit_and_like_values_joins_with_a_note(tmp_path):
+    lab = read_lab(batches(tmp_path, [["id", "OM (g/kg)"], ["a", 24]], [["id", "OM"], ["b", 31]]))
+    assert (lab.units, lab.values.tolist(), "gives no unit" in lab.notes[0]) == (["g/kg"], [[24], [31]], True)
+
+
+def test_a_lone_negative_whole_number_is_a_code_and_an_impossible_ph_is_refused(tmp_path):
+    rows = [["id", "K", "dpH", "pH"], ["a", 1.5, -1, 5.3], ["b", -1, -0.5, 6], ["c", -1, 0.2, 7]]
+    lab = read_lab(batches(tmp_path, rows))
+    np.testing.assert_equal(lab.values[:, :2], [[1.5, -1], [np.nan, -0.5], [np.nan, 0.2]])
+    with pytest.raises(InputError, match='row 5: pH is "53"'):
+        read_lab(batches(tmp_path, [*rows, ["d", 1, 0, 53]]))
+
+
+@pytest.mark.parametrize(
+    "pair",
+    [
+        "POINT_X POINT_Y",
+        "xcoord ycoord",
+        "coord_x coord_y",
+        "East North",
+        "UTM_E UTM_N",
+        "Lat. Long.",
+        "decimalLatitude decimalLongitude",
+    ],
+)
+def test_coordinates_are_never_default_targets(tmp_path, pair):
+    assert read_lab(batches(tmp_path, [["id", *pair.split(), "N"], ["a", 1.5, 2.5, 3]])).attributes == ["N"]
+
+
+def test_totals_and_means_below_a_table_are_not_samples(tmp_path):
+    ids = ["Max", "b", "Mean", "Total:"]
+    lab, spectra = batches(
+        tmp_path,
+        [["id", "pH"], *([each, 6] for each in ids)],
+        [["id", *range(400, 2400, 100)], *([each, *np.linspace(0.1, 0.4, 20)] for each in ids)],
+    )
+    for table in (read_lab(lab), read_library(spectra)):
+        assert (table.ids, "Mean, Total:" in table.notes[0]) == (["Max", "b"], True)

@@ -190,3 +190,10 @@ def test_the_report_draws_in_a_browser_with_no_network_and_keeps_names_as_text(b
     assert name in page.locator("#attribute-0 h2").inner_text()
     assert "error to expect on a new field" in page.locator("body").inner_text()
     assert (page.locator("img").count(), faults) == (0, [])
+
+
+def test_skill_beyond_a_group_that_is_held_out_whole_is_against_that_groups_own_mean():
+    own = training_set()
+    groups = np.where(own.samples.targets[:, 0] > np.quantile(own.samples.targets[:, 0], 0.7), "rich", "poor")
+    scores = calibrate(replace(own, groups=groups), method="ls2", validate="groups:rich").scores["chosen"]["Clay"]
+    assert 1 - scores.skill_beyond_group == pytest.approx((1 - scores.r2) * (17 / 18) ** 2)

@@ -322,3 +322,20 @@ def test_run_imports_no_heavy_library_and_feeds_the_watchdog(tmp_path, model_pat
         "plotly",
         "soilfuse_drivers.emulators",
     }
+
+
+def test_no_output_replaces_an_input_a_library_the_store_or_the_configuration(tmp_path, model_path):
+    (_, visnir, *_), _ = write_tables(tmp_path, 12)
+    library = visnir.rename(tmp_path / "visnir.csv")
+    with Lab(tmp_path).start() as lab:
+        lab.measure("a")
+        config, store = lab.write_config(), lab.state / "store.sqlite"
+    before = [path.read_bytes() for path in (library, config, store)]
+    for arguments in (
+        ["export", "--config", config, "--spectra", tmp_path],
+        ["select", "--visnir", library, "--out", library],
+        ["backup", "--config", config, "--out", store],
+        ["predict", model_path, "--visnir", library, "--out", config],
+    ):
+        soilfuse(*arguments, expect=2)
+    assert [path.read_bytes() for path in (library, config, store)] == before

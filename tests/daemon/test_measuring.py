@@ -312,3 +312,14 @@ def test_a_position_outside_the_librarys_fields_revises_the_result(tmp_path):
             lab.do("positions", places={"a": place})
             result = stored_results(lab.state)[-1]
             assert ("new_field" in result["flags"], result["values"]["by field"] is None) == (is_new, is_new)
+
+
+def test_unvoid_brings_a_measurement_back_unless_its_id_is_taken(tmp_path, model_path):
+    with Lab(tmp_path, model=model_path).start() as lab:
+        first = lab.measure("a")
+        lab.do("void", sample="a")
+        lab.measure("a", SOILS[1])
+        lab.do("unvoid", sample="a", expect="refused")
+        lab.do("relabel", sample="a", to="b")
+        back = lab.do("unvoid", sample="a").data
+    assert (back.id, back.revision, back.quality, back.values) == (first.id, 3, "ok", first.values)

@@ -24,7 +24,7 @@ from support.data import estimates
 from support.processes import soilfuse, wait_for
 from support.station import SOILS, Lab, stored_results
 from support.survey import FIELD, DrivingClock, drive, start_survey
-from support.synthetic import write_table
+from support.synthetic import synthetic_model_bytes, write_table
 
 
 @pytest.fixture
@@ -270,3 +270,46 @@ def test_a_rejected_field_is_announced_within_a_minute_and_bags_tie_its_frames_t
     ]
     assert len(valued) > 0.7 * len(newest(lab)) and np.abs(errors).mean() < 25
     assert lab.measure("B3", in_place=False).lat == lab.station.store.places.find("default", "B3")[0]
+
+
+def overdue_survey(lab):
+    lab.settings["white"] = {"every_minutes": 1}
+    drive(start_survey(lab), 70)
+    overdue = {result["id"] for result in finished(lab) if "reference_due" in result["flags"]}
+    assert overdue
+    lab.bench.ground = None
+    return lambda: [result for result in newest(lab) if result["id"] in overdue]
+
+
+def test_a_white_after_a_restart_does_not_vouch_for_what_was_overdue_before_it(lab):
+    overdue = overdue_survey(lab)
+    lab.start().do("reference")
+    assert {(result["quality"], *result["flags"]) for result in overdue()} == {("degraded", "reference_missed")}
+    assert "cannot be corrected" in lab.remarks[-1]
+
+
+def test_a_white_corrects_repredicted_results_with_their_own_model(lab, tmp_path):
+    overdue = overdue_survey(lab)
+    (other := tmp_path / "other.onnx").write_bytes(synthetic_model_bytes("iv"))
+    soilfuse("repredict", "--state", lab.state, "--model", other)
+    other.unlink()
+    (model,) = {result["model"] for result in overdue()}
+    lab.do("reference")
+    assert {(result["model"], result["revision"], result["quality"]) for result in overdue()} == {(model, 3, "ok")}
+
+
+def test_a_bag_is_measured_under_its_waypoints_id_and_a_mistaken_one_is_mended(lab, tmp_path):
+    drive(start_survey(lab), 30)
+    lab.do("bag", sample="B1")
+    lab.do("bag", sample="B2")
+    lab.do("relabel", sample="B1", to="B2", expect="refused")
+    lab.do("relabel", sample="B1", to="B3")
+    lab.do("void", sample="B2")
+    assert [sample for _, sample in lab.station.store.places.bags()] == ["B3"]
+    assert "survey goes on" in lab.do("stop").message
+    points = {result["sample"] for result in finished(lab)}
+    sample, lat, lon = soilfuse("select", "--state", lab.state, "-n", 1).stdout.splitlines()[-1].split()
+    lab.bench.ground = None
+    lab.do("measure", sample=min(points - {sample}), expect="refused")
+    result = lab.measure(sample)
+    assert (result.mode, result.lat, result.lon) == ("station", float(lat), float(lon))

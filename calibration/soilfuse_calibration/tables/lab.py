@@ -1,7 +1,5 @@
 """Lab results: one row a sample, one column an attribute, in any number of batches."""
 
-import re
-import unicodedata
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -12,26 +10,12 @@ import numpy as np
 from soilfuse_calibration.area import Place
 from soilfuse_calibration.notes import listed
 from soilfuse_calibration.tables import numbers
-from soilfuse_calibration.tables.sheet import Sheet, clean, read_sheet
-from soilfuse_calibration.tables.spectra import LIVE_TIME_COLUMN, is_axis_heading
+from soilfuse_calibration.tables.lab_headings import COORDINATES, may_be_attribute, split_unit, unit_key
+from soilfuse_calibration.tables.lab_values import Column, column_values
+from soilfuse_calibration.tables.sheet import Sheet, clean, count_samples, read_sheet
+from soilfuse_calibration.tables.spectra import is_axis_heading
 from soilfuse_drivers.errors import InputError
 from soilfuse_drivers.scans import Array
-
-_UNIT = (
-    r"%(?: ?\w/\w)?|‰|pp[mb]|[a-zµμ]+(?:\(\+\)|\+|_c)? ?/ ?(?:100 ?)?[a-z]+[\d³²]?|[a-zµμ]+[ .·][a-z]+\^?[-−⁻][\d¹²³]"
-)
-_WITH_UNIT = re.compile(rf"(.+?)(?: ?[(\[] ?({_UNIT}|-) ?[)\]]|,? ({_UNIT})|_?(%))", re.IGNORECASE)
-COORDINATES = {
-    "lat": re.compile(r"(gps[ _]?)?lat(itude)?([ _(\[].*)?", re.IGNORECASE),
-    "lon": re.compile(r"(gps[ _]?)?(lon|lng|long(itude)?)([ _(\[].*)?", re.IGNORECASE),
-}
-_NOT_AN_ATTRIBUTE = re.compile(
-    r"(gps[ _]?|utm[ _]?)?(lat|latitude|lon|long|lng|longitude|easting|northing|x|alt|altitude|elevation)([ _(].*)?"
-    r"|(field|site|plot|block|group|batch|set|fold|rep|replicate|depth|date|year|time"
-    r"|sample|lab|row|index|no)([ _.(#].*)?"
-    rf"|(.*[ _])?id|unnamed.*|{LIVE_TIME_COLUMN}",
-    re.IGNORECASE,
-)
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,13 +31,6 @@ class Lab:
     places: dict[str, Place] = field(default_factory=dict)
 
 
-@dataclass
-class _Column:
-    unit: str = ""
-    unit_source: str = ""
-    cells: list[tuple[str, str, str, str | None]] = field(default_factory=list)  # id, text, place, decimal mark
-
-
 def read_lab(
     paths: str | Path | Sequence[str | Path],
     targets: Sequence[str] | None = None,
@@ -62,12 +39,12 @@ def read_lab(
     id_column: str | None = None,
 ) -> Lab:
     """With no `targets`, every column of numbers is one, except coordinates, the group and bookkeeping."""
-    columns: dict[str, _Column] = {}
+    columns: dict[str, Column] = {}
     notes: list[str] = []
     ids: dict[str, None] = {}
     files = [Path(paths)] if isinstance(paths, str | Path) else [Path(path) for path in paths]
     for path in files:
-        ids |= dict.fromkeys(_read_batch(read_sheet(path, sheet), id_column, columns))
+        ids |= dict.fromkeys(_read_batch(read_sheet(path, sheet), id_column, columns, notes))
     source = ", ".join(map(str, files))
     group = _find(group, columns, source, "--group") if group else None
     if targets:
@@ -79,20 +56,13 @@ def read_lab(
             f"{source} has no column of lab values. Check its headings, or name the columns with --targets."
         )
     rows = {sample: row for row, sample in enumerate(ids)}
-    values = np.column_stack([_values(name, columns[name], rows, notes) for name in names])
+    values = np.column_stack([column_values(name, columns[name], rows, notes) for name in names])
     groups = _groups(group, columns[group], rows) if group else None
     units = [columns[name].unit for name in names]
     return Lab(list(ids), names, units, values, groups, list(dict.fromkeys(notes)), _places(columns))
 
 
-def split_unit(heading: str) -> tuple[str, str]:
-    """ "Clay (g/kg)" has a unit. "P (Olsen)" has none, and keeps its whole name."""
-    if match := _WITH_UNIT.fullmatch(heading):
-        return match[1], (match[2] or match[3] or match[4]).strip("-")
-    return heading, ""
-
-
-def _read_batch(sheet: Sheet, id_column: str | None, columns: dict[str, _Column]) -> list[str]:
+def _read_batch(sheet: Sheet, id_column: str | None, columns: dict[str, Column], notes: list[str]) -> list[str]:
     filled = [sum(map(bool, clean(cells))) for _, cells in sheet.head]
     wide = [i for i, count in enumerate(filled) if count >= max(2, 0.75 * max(filled))]
     if not wide or sum(map(numbers.is_number, sheet.head[wide[0]][1][:2])) == 2:
@@ -106,15 +76,13 @@ def _read_batch(sheet: Sheet, id_column: str | None, columns: dict[str, _Column]
     identity = sheet.id_column(header, id_column)
     rows = [(number, clean(cells) + [""] * (len(headings) - len(cells))) for number, cells in sheet.after(header)]
     named = [split_unit(heading) for heading in headings]
-    if (
-        rows
-        and not any(map(numbers.is_number, rows[0][1]))
-        and any(units := [split_unit(f"x ({cell.strip('()[]')})")[1] for cell in rows[0][1]])
-    ):
-        named = [(name, unit or below) for (name, unit), below in zip(named, units)]
+    below = [cell.strip("()[]-– ") for cell in rows[0][1]] if rows else []
+    if not any(map(numbers.is_number, below)) and any(split_unit(f"x ({cell})")[1] for cell in below):
+        named = [(name, unit or own) for (name, unit), own in zip(named, below)]
         del rows[0]
     rows = [(number, cells) for number, cells in rows if any(cells[:identity] + cells[identity + 1 :])]
     rows = [(number, cells) for number, cells in rows if {*cells} - {"", "-"}]
+    del rows[count_samples(sheet.name, [cells[identity] for _, cells in rows], notes) :]
     for number, cells in rows:
         sheet.check_width(number, cells, len(headings))
         if not cells[identity]:
@@ -128,26 +96,20 @@ def _read_batch(sheet: Sheet, id_column: str | None, columns: dict[str, _Column]
         if name in seen:
             raise InputError(f'{sheet.name} has two columns named "{name}". Rename or delete one.')
         seen.add(name)
-        column = columns.setdefault(name if name in columns else spelt_before.get(name.casefold(), name), _Column())
-        if unit and column.unit and _unit_key(unit) != _unit_key(column.unit):
+        column = columns.setdefault(name if name in columns else spelt_before.get(name.casefold(), name), Column())
+        if unit and column.unit and unit_key(unit) != unit_key(column.unit):
             raise InputError(
                 f"{name} is in {unit} in {sheet.name}, but in {column.unit} in {column.unit_source}. "
                 "Convert one of them."
             )
         if unit and not column.unit:
             column.unit, column.unit_source = unit, sheet.name
+        column.stated += [bool(unit)] * len(rows)
         column.cells += [(cells[identity], cells[i], f"{sheet.name}, row {number}", decimal) for number, cells in rows]
     return [cells[identity] for _, cells in rows]
 
 
-def _unit_key(unit: str) -> str:
-    """The same for g/kg, g kg-1 and g·kg⁻¹."""
-    text = unicodedata.normalize("NFKC", unit).casefold().replace("−", "-").replace("^", "")
-    text = re.sub(r"[ .·]([a-z]+)-(\d)$", r"/\1\2", text).removesuffix("1").replace(" ", "")
-    return "mg/kg" if text == "ppm" else text
-
-
-def _find(wanted: str, columns: dict[str, _Column], source: str, option: str) -> str:
+def _find(wanted: str, columns: dict[str, Column], source: str, option: str) -> str:
     name = split_unit(wanted.strip())[0]
     matches = [name] if name in columns else [other for other in columns if other.casefold() == name.casefold()]
     if len(matches) != 1:
@@ -157,59 +119,18 @@ def _find(wanted: str, columns: dict[str, _Column], source: str, option: str) ->
     return matches[0]
 
 
-def _default_targets(columns: dict[str, _Column], notes: list[str]) -> list[str]:
+def _default_targets(columns: dict[str, Column], notes: list[str]) -> list[str]:
     targets, others = list[str](), list[str]()
     for name, column in columns.items():
         texts = [text for _, text, _, _ in column.cells if text.casefold() not in numbers.MISSING]
         numeric = sum(numbers.is_number(text.strip("<>≤≥% ")) for text in texts) * 2 > len(texts)
-        # Y alone may be yttrium.
-        coordinate = (
-            re.fullmatch(r"(gps|utm)?[ _]?y([ _].*)?", name, re.IGNORECASE)
-            and name.replace("y", "x").replace("Y", "X") in columns
-        )
-        (targets if numeric and not coordinate and not _NOT_AN_ATTRIBUTE.fullmatch(name) else others).append(name)
+        (targets if numeric and may_be_attribute(name, columns) else others).append(name)
     if others:
         notes.append(f"Not taken as attributes: {listed(others)}. Name one with --targets to use it.")
     return targets
 
 
-def _values(name: str, column: _Column, rows: dict[str, int], notes: list[str]) -> Array:
-    found: dict[str, list[float]] = {}
-    remarks: dict[str, list[str]] = {}
-    for sample, text, place, decimal in column.cells:
-        if text.casefold() in numbers.MISSING:
-            continue
-        try:
-            value = numbers.parse(text.lstrip("<>≤≥=").removesuffix("%" if column.unit in ("", "%") else ""), decimal)
-        except ValueError as error:
-            raise InputError(
-                f'{place}: {name} is "{text}", which {error}. Correct it, or leave the cell empty.'
-            ) from None
-        if value in numbers.PLACEHOLDERS or text[0] in ">≥":
-            remarks.setdefault(f"{text} is taken as missing", []).append(sample)
-            continue
-        if text[0] in "<≤":
-            value /= 2
-            remarks.setdefault(f"{text} is taken as half that limit", []).append(sample)
-        found.setdefault(sample, []).append(value)
-    values = np.full(len(rows), np.nan)
-    for sample, repeats in found.items():
-        values[rows[sample]] = sum(repeats) / len(repeats)
-    if copies := [sample for sample, repeats in found.items() if len(repeats) > len(set(repeats)) == 1]:
-        notes.append(f"Duplicate lab rows count once: {listed(copies)}.")
-    if repeats_differ := [
-        f"{sample} ({' and '.join(f'{v:g}' for v in each)})" for sample, each in found.items() if len(set(each)) > 1
-    ]:
-        remarks["duplicate rows differ, and their mean is used"] = repeats_differ
-    for nines in (999.0, 9999.0, 99999.0):
-        if (is_nines := values == nines).any() and nines > 10 * np.nanmax(values[~is_nines], initial=0):
-            remarks[f"{nines:g} is taken as missing"] = [sample for sample, row in rows.items() if is_nines[row]]
-            values[is_nines] = np.nan
-    notes += [f"{name}: {remark}, for {listed(samples)}." for remark, samples in remarks.items()]
-    return values
-
-
-def _places(columns: dict[str, _Column]) -> dict[str, Place]:
+def _places(columns: dict[str, Column]) -> dict[str, Place]:
     """Those given in decimal degrees. A calibration needs none, so any other is passed over."""
     lat, lon = dict[str, float](), dict[str, float]()
     for degrees, heading in zip((lat, lon), COORDINATES.values()):
@@ -228,7 +149,7 @@ def is_place(lat: float, lon: float) -> bool:
     return abs(lat) <= 90 and abs(lon) <= 180 and (lat, lon) != (0, 0)
 
 
-def _groups(name: str, column: _Column, rows: dict[str, int]) -> list[str]:
+def _groups(name: str, column: Column, rows: dict[str, int]) -> list[str]:
     groups: dict[str, str] = {}
     for sample, text, place, _ in column.cells:
         if text and groups.setdefault(sample, text) != text:

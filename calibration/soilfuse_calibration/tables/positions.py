@@ -4,7 +4,8 @@ from math import isfinite
 from pathlib import Path
 
 from soilfuse_calibration.area import Place
-from soilfuse_calibration.tables.lab import COORDINATES, is_place, read_lab
+from soilfuse_calibration.tables.lab import is_place, read_lab
+from soilfuse_calibration.tables.lab_headings import COORDINATES
 from soilfuse_calibration.tables.sheet import clean, read_sheet
 from soilfuse_drivers.errors import InputError
 

@@ -4,7 +4,7 @@ import csv
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import chain, islice, takewhile
 from pathlib import Path
 from statistics import median_high
 
@@ -19,6 +19,11 @@ _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _HEAD_ROWS = 60
 _ID = re.compile(r"(sample[ _]?)?id|sample", re.IGNORECASE)
 _NO_ID = re.compile(r"|#|n|n[or°]\.?|row|index|unnamed.*|field|site|plot|group|job|date|(lat|lon).*|x", re.IGNORECASE)
+
+_SUMMARY = re.compile(
+    r"(grand )?totals?|sum|mean|average|avg|median|min(imum)?|max(imum)?|s\.?d\.?|std?\.? ?(dev)?|cv( ?%)?|count",
+    re.IGNORECASE,
+)
 
 Row = tuple[int, list[str]]
 
@@ -66,6 +71,14 @@ def clean(cells: list[str]) -> list[str]:
     """Without stray space, or the apostrophe that keeps a spreadsheet from running a cell as a formula."""
     tidy = (" ".join(cell.replace("\ufeff", "").replace("\u200b", "").split()) for cell in cells)
     return [cell[1:] if cell[:2] in ("'=", "'+", "'-", "'@") else cell for cell in tidy]
+
+
+def count_samples(name: str, ids: list[str], notes: list[str]) -> int:
+    """How many rows come before the totals and means that may end a table."""
+    count = len(ids) - len(list(takewhile(lambda text: _SUMMARY.fullmatch(text.rstrip(":")), reversed(ids[1:]))))
+    if count < len(ids):
+        notes.append(f"{name}: its last rows are not taken as samples: {', '.join(ids[count:])}.")
+    return count
 
 
 def read_sheet(path: Path, sheet: str | None = None) -> Sheet:

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from soilfuse_calibration.tables import numbers
-from soilfuse_calibration.tables.sheet import Sheet, clean, read_sheet
+from soilfuse_calibration.tables.sheet import Sheet, clean, count_samples, read_sheet
 from soilfuse_drivers.errors import InputError
 from soilfuse_drivers.scans import Array, Sensor
 
@@ -162,7 +162,8 @@ def _read_rows(
     notes = (
         [f"{sheet.name}: rows with no spectrum are left out: {', '.join(map(str, skipped[:10]))}."] if skipped else []
     )
-    return ids, row_numbers, np.array(rows), notes
+    count = count_samples(sheet.name, ids, notes)
+    return ids[:count], row_numbers[:count], np.array(rows[:count]), notes
 
 
 def _parse(text: str, decimal: str | None, place: str, heading: str) -> float:

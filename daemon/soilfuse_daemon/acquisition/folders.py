@@ -75,7 +75,7 @@ class Folders:
             return None
         if not missing:
             self._store.measurements.set_flag(number, "incomplete", present=False)
-        return self._rig.results.issue(number, self._rig.models["station"])
+        return self._rig.results.reissue(measurement, self._rig.models["station"])
 
     def finish(self, measurement: Measurement) -> Result:
         """Publishes a waiting sample from the scans that it has."""

@@ -27,7 +27,11 @@ class Measuring:
         sensors = self._ready_sensors(dialogue, "soil")
         earlier, choice = rig.store.measurements.find(rig.job, sample), REPLACE
         if earlier and earlier.mode == "moving":
-            raise InputError(f"{sample} is a point of this job's survey. Give the sample another id.")
+            if not rig.store.places.find(rig.job, sample):
+                raise InputError(
+                    f"{sample} is a point of this job's survey, and no waypoint. Give the sample another id."
+                )
+            earlier = None
         if earlier:
             has_only_files = not any(
                 taken.scan.sensor in sensors for taken in rig.store.scans.of(earlier.number).values()

@@ -32,12 +32,16 @@ class WhiteRefusedError(ScanRefusedError):
 
 @dataclass(frozen=True)
 class Renewal:
-    """A new white against the one before. `interval_s` is None if the lamp may have been off in between."""
+    """A new white against the one before. `interval_s` is None if the lamp may have been off in between.
+
+    If so, only scans from `first_scan` on had the new white's lamp.
+    """
 
     old: int
     new: int
     interval_s: float | None
     drift: float
+    first_scan: int
 
 
 class Whites:
@@ -48,6 +52,7 @@ class Whites:
         self._id: int | None = None
         self._taken_s: float | None = None
         self._session = -1  # the link on which the exposure is that of `_id`
+        self._first_scan = 0  # of that link
         self._doubted = False
 
     @property
@@ -69,6 +74,7 @@ class Whites:
         """The white to measure against, due or not. After a reconnect, the last one's exposure is set again."""
         if self._session != self._connection.session:
             self._id, self._taken_s = self._store.scans.last_reference(instrument.name), None
+            self._first_scan = self._store.scans.next_id()
             if self._id is None or not np.array_equal(
                 self._store.scans.reference(self._id).white.wavelengths_nm, instrument.wavelengths_nm
             ):
@@ -104,7 +110,8 @@ class Whites:
                 raise
             interval_s = None if self._taken_s is None or new_lamp else taken_s - self._taken_s
             self._id, self._taken_s, self._session, self._doubted = new, taken_s, self._connection.session, False
-        return Renewal(last.id, new, interval_s, drift) if last else None
+        first_scan = self._store.scans.next_id() if new_lamp else self._first_scan
+        return Renewal(last.id, new, interval_s, drift, first_scan) if last else None
 
     def _dark(self, instrument: VisNirInstrument, dialogue: Dialogue) -> VisNirScan:
         lines = self._settings.lines

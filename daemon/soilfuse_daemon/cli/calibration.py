@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from typer import Argument, Option, Typer
 
 from soilfuse_daemon.cli import options as o
-from soilfuse_drivers.errors import InputError
-from soilfuse_drivers.output import check_writable, replacing
+from soilfuse_drivers.output import replacing
 
 if TYPE_CHECKING:
     from soilfuse_calibration.validation import Calibration
@@ -61,7 +60,7 @@ def calibrate(
     config: o.FileLayouts = None,
 ) -> None:
     """Fit a model to spectra and lab values, and validate it."""
-    _check_outputs([out, report, scores], [*lab, visnir, *(xrf or ()), wet, spike])
+    o.check_outputs([out, report, scores], [*lab, visnir, *(xrf or ()), wet, spike])
     from dataclasses import replace
 
     import msgspec
@@ -74,6 +73,7 @@ def calibrate(
     values = read_lab(lab, targets.split(",") if targets else None, group, sheet, id_column)
     local = read_ids(spike) if spike else []
     if state is None:
+        o.check_no_selection(job, since, until, mode)
         library = o.spectra(visnir, visnir_unit, xrf, beam, id_column, pattern, config)
     else:
         from soilfuse_daemon.store import Store
@@ -134,7 +134,7 @@ def predict(
     config: o.FileLayouts = None,
 ) -> None:
     """Predict from spectra in tables or instruments' files."""
-    _check_outputs([out], [model, visnir, *(xrf or ())])
+    o.check_outputs([out], [model, visnir, *(xrf or ())])
     import csv
     from collections import Counter
 
@@ -197,17 +197,6 @@ def recipe(name: Literal["auto", "javadi2021", "tavares2021"]) -> None:
     from soilfuse_calibration.recipe import shipped_text
 
     print(shipped_text(name), end="")
-
-
-def _check_outputs(outputs: list[Path | None], inputs: list[Path | None]) -> None:
-    taken = {path.resolve() for path in inputs if path}
-    for path in filter(None, outputs):
-        check_writable(path)
-        if path.resolve() in taken:
-            raise InputError(
-                f"{path} is named twice, and writing it would destroy the other. Give the output another name."
-            )
-        taken.add(path.resolve())
 
 
 def _print_notes(notes: list[str]) -> None:

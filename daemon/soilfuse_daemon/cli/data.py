@@ -7,7 +7,6 @@ from typer import Option, Typer
 
 from soilfuse_daemon.cli import options as o
 from soilfuse_drivers.errors import InputError
-from soilfuse_drivers.output import check_writable
 
 app = Typer()
 
@@ -68,7 +67,7 @@ def make_map(
 
     for path in out:
         check_format(path, picture.FORMATS)
-        check_writable(path)
+    o.check_outputs(out, [boundary])
     outline, cause = read_boundary(boundary) if boundary else None, ""
     with Store(o.state_folder(state, config)) as store:
         if job is None and len(jobs := store.measurements.jobs()) > 1 and not (since or until or boundary):
@@ -118,8 +117,10 @@ def select(
     from soilfuse_daemon.store_library import library_of, stored_samples, thinned
     from soilfuse_drivers.geography import LocalPlane
 
+    o.check_outputs([out], [visnir, *(xrf or ())])
     places: dict[str, tuple[float, float]] = {}
     if visnir or xrf:
+        o.check_no_selection(job, since, until, mode)
         library, names = o.spectra(visnir, visnir_unit, xrf), {}
     else:
         with Store(o.state_folder(state, config)) as store:
@@ -145,6 +146,10 @@ def select(
         write_layer(
             Layer("waypoints", [Field("id", str, longest=254), Field("lat", float), Field("lon", float)], features), out
         )
+    if waypoints := [s for s in samples if s.mode == "moving" and s.id in picked] if places else []:
+        with Store(o.state_folder(state, config)) as store, store.transaction():
+            for each in waypoints:  # so that its bag can be measured under the same id
+                store.places.add(each.job, each.sample, each.lat, each.lon)
     print(
         f"Send these {len(rows)} of {len(library.ids)} samples to the lab, "
         f"under these ids{f'; they are in {out}' * bool(out)}."
@@ -165,12 +170,15 @@ def repredict(
 ) -> None:
     """Run stored scans through a model, and publish the results as new revisions."""
     from soilfuse_calibration.model import Model
+    from soilfuse_calibration.model_info import MOST_MODEL_BYTES
     from soilfuse_daemon.reprediction import repredict_stored
     from soilfuse_daemon.store import Store
+    from soilfuse_drivers.text import read_bytes
 
-    loaded = Model.load(model)
+    content = read_bytes(model, MOST_MODEL_BYTES)
+    loaded = Model(content, str(model))
     with Store(o.state_folder(state, config)) as store:
-        qualities, skipped = repredict_stored(store, loaded, str(model), o.selection(job, since, until, mode))
+        qualities, skipped = repredict_stored(store, loaded, content, str(model), o.selection(job, since, until, mode))
     counts = ", ".join(f"{count} {quality}" for quality, count in qualities.most_common())
     left = f" {skipped} keep their results, because the model cannot use their scans." * bool(skipped)
     print(

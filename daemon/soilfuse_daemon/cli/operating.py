@@ -80,6 +80,12 @@ def void(sample: Sample, job: InJob = None, state: o.State = None, config: o.Con
 
 
 @app.command()
+def unvoid(sample: Sample, job: InJob = None, state: o.State = None, config: o.ConfigFile = o.DEFAULT_CONFIG) -> None:
+    """Bring back the last voided measurement of this id."""
+    _send(state, config, "unvoid", sample=sample, job=job)
+
+
+@app.command()
 def relabel(
     sample: Sample,
     to: Annotated[str, Argument(help="Its right id.")],

@@ -1,5 +1,6 @@
 """Options that several commands share."""
 
+from collections.abc import Sequence
 from datetime import datetime, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -7,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from typer import Option
 
 from soilfuse_drivers.errors import InputError
+from soilfuse_drivers.output import check_writable
 
 if TYPE_CHECKING:
     from soilfuse_calibration.library import Library
@@ -52,6 +54,22 @@ def state_folder(state: Path | None, config: Path) -> Path:
     if state is None and not config.exists():
         raise InputError(f"There is no {config} here. Name one with --config, or a state folder with --state.")
     return state or config.parent / Path(read_toml(config, Located).state).expanduser()
+
+
+def check_outputs(outputs: Sequence[Path | None], inputs: Sequence[Path | None]) -> None:
+    taken = {path.resolve() for path in inputs if path}
+    for path in filter(None, outputs):
+        check_writable(path)
+        if path.resolve() in taken:
+            raise InputError(
+                f"{path} is named twice, and writing it would destroy the other. Give the output another name."
+            )
+        taken.add(path.resolve())
+
+
+def check_no_selection(*options: str | None) -> None:
+    if any(options):
+        raise InputError("--job, --since, --until and --mode choose among a store's scans, and do not apply to tables.")
 
 
 def selection(job: str | None, since: str | None, until: str | None, mode: Mode | None = None) -> "Selection":

@@ -116,6 +116,9 @@ def export_spectra(store: Store, selection: Selection, folder: Path) -> str:
                 "--beam "
                 f'"{beam.voltage_kv:g},{beam.current_ua:g},{beam.duration_s:g}{"," * bool(beam.filter)}{beam.filter}"'
             )
+    if existing := [str(path) for path, _, _ in parts if path.exists()]:
+        raise InputError(f"{existing[0]} exists already, and may be a library. Delete it, or name another folder.")
+    written = set[str]()
     with ExitStack() as stack:
         files = [
             stack.enter_context(stack.enter_context(replacing(path)).open("w", newline="", encoding="utf-8"))
@@ -136,11 +139,13 @@ def export_spectra(store: Store, selection: Selection, folder: Path) -> str:
                 )
                 for sample, row in zip(library.ids, np.hstack([times, library.spectra[:, columns]])):
                     if np.isfinite(row).all():
+                        written.add(sample)
                         csv.writer(file, lineterminator=",").writerow(
                             [spreadsheet_text(library.short_ids[sample] if has_one_job else sample)]
                         )
                         file.write(msgspec.json.encode(row.round(9).tolist())[1:-1].decode() + "\r\n")
-    return f"Wrote the spectra of {len(samples)} {samples[0].mode} samples. Read them with: {' '.join(options)}"
+    left = f" {len(samples) - len(written)} have no usable scans." * (len(written) < len(samples))
+    return f"Wrote the spectra of {len(written)} {samples[0].mode} samples.{left} Read them with: {' '.join(options)}"
 
 
 def _is_mappable(result: Result) -> bool:

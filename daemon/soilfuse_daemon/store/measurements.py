@@ -101,10 +101,10 @@ class Measurements:
             for row in self._db.rows(f"SELECT {_COLUMNS} FROM measurements WHERE {condition}", *values)
         ]
 
-    def find(self, job: str, sample: str) -> Measurement | None:
-        """The soil that has this id now."""
+    def find(self, job: str, sample: str, voided: bool = False) -> Measurement | None:
+        """The soil that has this id now, or the last voided one that had it."""
         found = self.where(
-            "job = ? AND sample = ? AND +kind = 'soil' AND NOT voided ORDER BY number DESC LIMIT 1", job, sample
+            "job = ? AND sample = ? AND +kind = 'soil' AND voided = ? ORDER BY number DESC LIMIT 1", job, sample, voided
         )
         return found[0] if found else None
 

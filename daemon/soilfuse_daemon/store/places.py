@@ -25,6 +25,12 @@ class Places:
         )
         return found[0] if found else None
 
+    def rename(self, job: str, sample: str, to: str) -> None:
+        self._db.run("UPDATE OR REPLACE places SET sample = ? WHERE job = ? AND sample = ?", to, job, sample)
+
+    def remove(self, job: str, sample: str) -> None:
+        self._db.run("DELETE FROM places WHERE job = ? AND sample = ?", job, sample)
+
     def bags(self) -> dict[tuple[str, str], list[int]]:
         rows = self._db.rows("SELECT job, sample, nearby FROM places WHERE nearby IS NOT NULL")
         return {(job, sample): msgspec.json.decode(nearby) for job, sample, nearby in rows}

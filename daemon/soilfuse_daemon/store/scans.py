@@ -108,13 +108,21 @@ class Scans:
         )
         return [number for (number,) in self._db.rows(sql, white, flag)]
 
-    def bracket(self, measurement: int, white: int, next_white: int, interval_s: float | None) -> None:
-        """Sets scans between two whites, `interval_s` apart. Across a lamp restart, the nearer one alone holds."""
+    def next_id(self) -> int:
+        return int(self._db.value("SELECT coalesce(max(id), 0) + 1 FROM scans"))
+
+    def bracket(self, measurement: int, white: int, next_white: int, interval_s: float | None, first_scan: int) -> bool:
+        """Sets scans between two whites, `interval_s` apart, and returns whether that reached them all.
+
+        Across a lamp restart, the new white alone holds, and only for scans from `first_scan` on.
+        """
+        own = "WHERE measurement = ? AND +white = ?"
         self._db.run(
-            "UPDATE scans SET next_white = ?, next_share = CASE WHEN white_age_s IS NULL THEN 1 "
-            "ELSE coalesce(min(white_age_s / ?, 1), 0) END WHERE measurement = ? AND +white = ?",
-            next_white, interval_s, measurement, white,
+            f"UPDATE scans SET next_white = ?, next_share = coalesce(min(white_age_s / ?, 1), 1) {own} "
+            "AND (? OR (white_age_s IS NULL AND id >= ?))",
+            next_white, interval_s, measurement, white, interval_s is not None, first_scan,
         )  # fmt: skip
+        return not self._db.value(f"SELECT count(*) FROM scans {own} AND next_white IS NULL", measurement, white)
 
     def delete(self, measurements: list[int]) -> None:
         """In small steps, each of which gives its room back, so that it works on a disk that is all but full."""
