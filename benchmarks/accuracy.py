@@ -33,7 +33,7 @@ def stopping_time(model, spectrum):
     """The live time at which a station with default settings stops, with a report from the XRF every second."""
     procedure, rate = Procedure(), spectrum[LAYOUT.columns("xrf")].sum()
     times = procedure.positions * np.arange(procedure.shortest_s, 91)
-    return next((time for time in times if model.noise_share(0, rate, time, "fused") <= procedure.noise_share), 270.0)
+    return times[times >= model.seconds_needed(0, rate, "fused", procedure.noise_share)].min(initial=270.0)
 
 
 def scanned(model, rows):

@@ -136,6 +136,11 @@ class _Writer:
                 )
             case "MatMul" if sparse.issparse(operands[1]):
                 return self._sparse_product(first, sparse.csc_array(operands[1]))
+            case "MatMul" if (used := operands[1].any(axis=1)).mean() < 0.5 and operands[1].size > _DENSE_UP_TO_VALUES:
+                # Line areas draw on few of a spectrum's channels.
+                return self._node(
+                    "MatMul", self._node("Gather", first, np.flatnonzero(used), axis=1), operands[1][used]
+                )
         return self._node(expr.op, *operands, *([[1]] if expr.op.startswith("Reduce") else []))
 
     def constant(self, values: Any) -> str:

@@ -64,13 +64,15 @@ class Prediction:
 class Model:
     """A checked model. A row holds NaN where a sensor is missing, and the other sensor's head answers."""
 
-    def __init__(self, data: bytes, name: str) -> None:
+    def __init__(self, data: bytes, name: str, path: Path | None = None) -> None:
+        """Given the data's `path`, onnxruntime reads that, and so keeps no copy of the data."""
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = options.inter_op_num_threads = 1  # more would spin between samples
         options.log_severity_level = 4
+        options.enable_cpu_mem_arena = False  # which would keep the room that its largest batch took
         damaged = f"{name} is damaged or is not a soilfuse model: {{}}. Copy it again, or calibrate again."
         try:
-            self._session = onnxruntime.InferenceSession(data, options, providers=["CPUExecutionProvider"])
+            self._session = onnxruntime.InferenceSession(path or data, options, providers=["CPUExecutionProvider"])
             metadata = self._session.get_modelmeta().custom_metadata_map
         except Exception as error:  # onnxruntime's errors share no narrower base
             raise InputError(damaged.format("it does not load as ONNX")) from error
@@ -93,6 +95,7 @@ class Model:
         self.typical_row = np.array(known.inputs["spectra"])
         self._seconds = np.array([self.info.library_seconds])
         self._first_columns = [self.layout.columns(sensor).start for sensor in self.layout.sensors]
+        self._tolerated: dict[tuple[int, str, float], float] = {}
         answers = self.run(self.typical_row[None], np.array([known.inputs.get("live_time_s", [])]))
         margin = 1e-6 * (np.array(known.outputs["hi"]) - known.outputs["lo"])
         if not all(
@@ -103,7 +106,7 @@ class Model:
 
     @classmethod
     def load(cls, path: str | Path) -> Self:
-        return cls(read_bytes(Path(path), MOST_MODEL_BYTES), str(path))
+        return cls(read_bytes(Path(path), MOST_MODEL_BYTES), str(path), Path(path))
 
     def run(self, rows: Array, live_time_s: Array) -> dict[str, Array]:
         """The graph's outputs, for whole rows and (rows, beams) live times."""
@@ -143,28 +146,25 @@ class Model:
             predictions += map(self._prediction, repeat(expected or self.layout.sensors), own, sensors, *columns)
         return predictions
 
-    def noise_share(self, beam: int, total_rate: float, live_time_s: float, head: str) -> float:
-        """What one beam's counting noise adds to the intervals, as a mean share over attributes with skill."""
-        row, seconds = self.typical_row.copy(), self._seconds.copy()
-        columns, _ = self.layout.parts("xrf")[beam]
-        row[columns] *= total_rate / row[columns].sum()
-        seconds[0, beam] = live_time_s
-        widening = self.run(row[None], seconds)["widening"][0, self._skilled_columns(head)]
-        return float(widening.mean() - 1) if len(widening) else np.inf
+    def seconds_needed(self, beam: int, total_rate: float, head: str, share: float) -> float:
+        """The live time at which a beam's counting noise adds this share to the intervals of attributes with skill."""
+        if (key := (beam, head, share)) not in self._tolerated:
+            self._tolerated[key] = self._tolerated_excess(*key)
+        return 1 / (1 / self.info.library_seconds[beam] + self._tolerated[key] * total_rate)
 
-    def positions_disagree(self, rows: Array, live_time_s: Array) -> bool:
-        """Whether the XRF's intervals for one soil's positions fail, on the whole, to overlap."""
-        columns = self._skilled_columns("xrf")
-        if len(rows) < 2 or not columns:
-            return False
-        outputs = self.run(np.where(np.isfinite(rows), rows, self.typical_row), live_time_s)
-        estimates, lo, hi = (outputs[name][:, columns] for name in ("estimate", "lo", "hi"))
-        widths = 2 * np.maximum(hi - estimates, estimates - lo).mean(axis=0)
-        return bool(np.mean((np.ptp(estimates, axis=0) / widths) ** 2) > 1)
-
-    def _skilled_columns(self, head: str) -> list[int]:
+    def _tolerated_excess(self, beam: int, head: str, share: float) -> float:
+        """The widening depends on a scan only through its variance beyond the library's, as 1 ÷ counts."""
         first = self.layout.heads.index(head) * len(self.names)
-        return [first + i for i, attribute in enumerate(self.info.attributes) if head in attribute.skilled]
+        columns = [first + i for i, attribute in enumerate(self.info.attributes) if head in attribute.skilled]
+        if not columns:
+            return 0.0
+        seconds, full_s = self._seconds.copy(), self.info.library_seconds[beam]
+        short_s, enough_s = full_s / 1000, full_s
+        while enough_s > 1.001 * short_s:
+            seconds[0, beam] = middle_s = (short_s * enough_s) ** 0.5
+            is_enough = self.run(self.typical_row[None], seconds)["widening"][0, columns].mean() <= 1 + share
+            short_s, enough_s = (short_s, middle_s) if is_enough else (middle_s, enough_s)
+        return float((1 / enough_s - 1 / full_s) / self.typical_row[self.layout.parts("xrf")[beam][0]].sum())
 
     def _prediction(
         self,

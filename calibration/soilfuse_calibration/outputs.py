@@ -65,15 +65,20 @@ class Outputs:
         if answer(self._heads[0], True) not in self._regressor.formulas_:
             own = noise.excess @ self._intervals.noise_shares([self._full], noise)[0, 0]
             return {"estimate": self._full, "widening": (own + 1).map("Sqrt")}
-        change = add_up([self._formula(True), self._formula(False) @ -np.eye(self._columns.size)]).expression()
-        shares = self._intervals.noise_shares([self._full, change], noise)
+        # Side by side, so that the graph multiplies each feature once.
+        one, none = np.eye(self._columns.size), np.zeros((self._columns.size,) * 2)
+        both = add_up(
+            [self._formula(False) @ np.hstack([one, -one]), self._formula(True) @ np.hstack([none, one])]
+        ).expression()
+        at_full, change = both[: len(one)], both[len(one) :]
+        shares = self._intervals.noise_shares([at_full, change], noise)
         own, cross, extra = (noise.excess @ shares[pair] for pair in ((0, 0), (0, 1), (1, 1)))
         full = self._unseen(False)
         errors = np.maximum(np.nanmean((full - self._targets) ** 2, axis=0), 1e-300)
         curvature = extra + np.maximum(np.mean((self._unseen(True) - full) ** 2, axis=0) / errors, 1e-12)
         share = (cross * -1 / curvature).at_least(0).at_most(1)
         squared = own + 1 + share * (cross * 2 + share * curvature)
-        return {"estimate": self._full + change * share, "widening": squared.map("Sqrt")}
+        return {"estimate": at_full + change * share, "widening": squared.map("Sqrt")}
 
     def _distances(self, samples: Samples, attributes: Sequence[Attribute]) -> dict[tuple[Check, ...], Expr]:
         distances: dict[tuple[Check, ...], Expr] = {

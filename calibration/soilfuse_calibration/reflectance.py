@@ -3,8 +3,8 @@
 from functools import lru_cache
 
 import numpy as np
-from numpy.polynomial import polynomial
 
+from soilfuse_drivers.ranks import quantile
 from soilfuse_drivers.scans import Array, Reference, VisNirScan
 
 SATURATED_SHARE = 0.98  # rounding in the driver's scaling can leave a saturated pixel just short of full
@@ -21,7 +21,7 @@ def signal(scan: VisNirScan, dark: VisNirScan) -> Array:
             shift = detector.offset_counts + detector.drift_counts - in_dark.drift_counts
             counts[:, pixels] += shift - dark.counts[:, pixels].mean(axis=0, dtype=np.float64)
         if detector.linearity:
-            counts[:, pixels] /= polynomial.polyval(counts[:, pixels], detector.linearity)
+            counts[:, pixels] /= np.polyval(detector.linearity[::-1], counts[:, pixels])
         counts[:, pixels] /= detector.exposure_s
     return np.asarray(counts)
 
@@ -46,7 +46,7 @@ def saturated(scan: VisNirScan) -> Array:
 
 
 def brightness_flags(reflectance: Array) -> list[str]:
-    level = float(np.median(reflectance))
+    level = float(quantile(reflectance))
     return ["low_signal"] if level < _DARKEST_SOIL else ["brighter_than_soil"] if level > _BRIGHTEST_SOIL else []
 
 
@@ -55,6 +55,6 @@ def outlying(replicates: Array, least: float) -> Array:
     if len(replicates) < 3:
         return np.zeros(len(replicates), bool)
     coarse = replicates[:, :: max(replicates.shape[1] // 256, 1)]
-    middle = np.median(coarse, axis=0)
+    middle = quantile(coarse)
     distances = np.abs(coarse - middle).mean(axis=1)
-    return np.asarray(distances > max(_OUTLYING * np.median(distances), least * np.abs(middle).mean()))
+    return np.asarray(distances > max(_OUTLYING * quantile(distances), least * np.abs(middle).mean()))

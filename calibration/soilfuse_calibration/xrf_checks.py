@@ -81,15 +81,14 @@ def energy_gain(counts: Array, energies: Array) -> float:
 def line_centre(counts: Array, energies: Array, nominal_kev: float, least_height: float = 0) -> float | None:
     """Where a line really lies, or None if no clear peak is within the largest drift of it."""
     width = peak_width_kev(nominal_kev)
-    first, last = np.searchsorted(
-        energies, nominal_kev + np.array([-1, 1]) * (LARGEST_DRIFT * nominal_kev + 1.5 * width)
-    )
+    reach = LARGEST_DRIFT * nominal_kev + 1.5 * width
+    first, last = energies.searchsorted((nominal_kev - reach, nominal_kev + reach))
     if last - first < 7:
         return None
     values, axis = counts[first:last].astype(np.float64), energies[first:last]
     top = int(np.convolve(values, [1, 1, 1], "same").argmax())
-    flanks = (values[:3].mean() + values[-3:].mean()) / 2
-    peak = values[max(top - 1, 0) : top + 2].mean()
+    flanks = sum(values[:3].tolist() + values[-3:].tolist()) / 6
+    peak = sum(around := values[max(top - 1, 0) : top + 2].tolist()) / len(around)
     if (
         peak <= max(_CLEAR_LINE * flanks, least_height)
         or abs(axis[top] - nominal_kev) > LARGEST_DRIFT * nominal_kev + width / 4

@@ -11,7 +11,7 @@ from soilfuse_calibration.layout import Layout
 from soilfuse_calibration.library import check_coverage
 from soilfuse_calibration.model import Model, Prediction
 from soilfuse_calibration.model_info import Preparation
-from soilfuse_calibration.prepare import Preparer, Reduced
+from soilfuse_calibration.prepare import Prepared, Preparer, Reduced
 from soilfuse_calibration.xrf_checks import same_setting
 from soilfuse_daemon.config import JAVADI_BEAMS, Procedure
 from soilfuse_daemon.messages import AttributeInfo, Mode, ModelSummary
@@ -80,13 +80,15 @@ class Predictor:
             prediction = Prediction({}, {}, {}, {}, sensors, "rejected", ["no_model"])
             flags = [*flags, *(flag for scan in scans for flag in scan.flags)]
         else:
-            prepared = self.preparer.pool(scans)
-            prediction = self.model.predict(
-                prepared.row[None], prepared.live_time_s[None], ("visnir",) if mode == "moving" else None, [place]
-            )[0]
-            flags = [*prepared.flags, *flags, *["synthetic"] * self.model.info.provenance.synthetic]
-            if "xrf" in prediction.sensors and self._positions_disagree(self.model, scans):
-                flags = [*flags, "positions_disagree"]
+            prepared = [self.preparer.pool(scans), *self._positions(scans)]
+            rows, live_time_s = (
+                np.array([each.row for each in prepared]),
+                np.array([each.live_time_s for each in prepared]),
+            )
+            expected: tuple[Sensor] | None = ("visnir",) if mode == "moving" else None
+            prediction, *positions = self.model.predict(rows, live_time_s, expected, [place] + [None] * (len(rows) - 1))
+            flags = [*prepared[0].flags, *flags, *["synthetic"] * self.model.info.provenance.synthetic]
+            flags += ["positions_disagree"] * disagree(positions)
         for flag in flags:
             prediction.add_flag(flag)
         return prediction
@@ -112,12 +114,27 @@ class Predictor:
             info.validation, info.rejected_share, attributes,
         )  # fmt: skip
 
-    def _positions_disagree(self, model: Model, scans: Sequence[Reduced]) -> bool:
-        own = [scan for scan in scans if scan.sensor == "xrf"]
+    def _positions(self, scans: Sequence[Reduced]) -> list[Prepared]:
+        """Each XRF position that has every beam, if there are several."""
+        own = [scan for scan in scans if scan.sensor == "xrf" and "xrf" in self.layout.sensors]
         pooled = [
             self.preparer.pool([s for s in own if s.position == position]) for position in {s.position for s in own}
         ]
         whole = [each for each in pooled if np.isfinite(each.live_time_s).all()]
-        return model.positions_disagree(
-            np.array([each.row for each in whole]), np.array([each.live_time_s for each in whole])
-        )
+        return whole if len(whole) > 1 else []
+
+
+def disagree(positions: Sequence[Prediction]) -> bool:
+    """Whether the intervals for one soil's positions fail, on the whole, to overlap."""
+    squares = []
+    for name in positions[0].values if positions else ():
+        bounds = ((each.lo[name], each.values[name], each.hi[name]) for each in positions)
+        halves = [
+            max(value - lo, hi - value)
+            for lo, value, hi in bounds
+            if lo is not None and value is not None and hi is not None
+        ]
+        if halves:
+            estimates = [each.extrapolated.get(name, each.values[name] or 0.0) for each in positions]
+            squares.append(((max(estimates) - min(estimates)) / (2 * sum(halves) / len(halves))) ** 2)
+    return sum(squares) > len(squares)

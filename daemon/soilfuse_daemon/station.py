@@ -5,10 +5,10 @@ import sqlite3
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from importlib.metadata import version
 from typing import get_args
 
 from soilfuse_calibration.flags import advice
+from soilfuse_daemon import __version__
 from soilfuse_daemon.acquisition.dialogue import Dialogue
 from soilfuse_daemon.acquisition.folders import Folders
 from soilfuse_daemon.acquisition.measuring import CHECK_NAMES, Measuring
@@ -40,7 +40,6 @@ class Station:
         self._operator = threading.Lock()  # one command at a time
         self._bench = threading.Lock()  # the survey, the folders and that command take turns
         self._white_retry_s = 0.0
-        self._version = version("soilfuse")
 
     def start(self) -> None:
         """Raises an InputError if an instrument answers and cannot serve the model or the procedure."""
@@ -135,7 +134,7 @@ class Station:
         instruments |= {"gnss": self.rig.track.name} if self.config.gnss else {}
         modes = get_args(Mode) if self.config.visnir else ("station",)
         models = {mode: summary for mode in modes if (summary := self.rig.models[mode].summary())}
-        return Info(station=self.config.station, version=self._version, instruments=instruments, models=models)
+        return Info(station=self.config.station, version=__version__, instruments=instruments, models=models)
 
     def _mismatches(self) -> list[str]:
         if self.survey.running and not self.dialogue:

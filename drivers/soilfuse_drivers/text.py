@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import TypeVar
 
 import msgspec
-from charset_normalizer import from_bytes
 
 from soilfuse_drivers.errors import InputError
 
@@ -24,6 +23,8 @@ def read_bytes(path: Path, most: int) -> bytes:
 
 
 def decode(data: bytes, path: Path) -> str:
+    from charset_normalizer import from_bytes  # a station with no watched folder is spared its 4 MB
+
     match = from_bytes(data, cp_isolation=_ENCODINGS, threshold=1.0, preemptive_behaviour=False).best()
     if match is None:
         raise InputError(f"{path} is not text. Save it as UTF-8.")
@@ -32,7 +33,9 @@ def decode(data: bytes, path: Path) -> str:
 
 def read_toml(path: Path, kind: type[T]) -> T:
     try:
-        return msgspec.toml.decode(decode(read_bytes(path, 1_000_000), path), type=kind)
+        return msgspec.toml.decode(read_bytes(path, 1_000_000).decode("utf-8-sig"), type=kind)
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not in UTF-8, as TOML must be. Save it again with that encoding.") from error
     except msgspec.MsgspecError as error:
         cause = re.sub(r" - at `\$\.?(.*)`$", r" in \1", str(error)).replace("`", '"')
         cause = cause.replace("Object contains unknown field", "unknown key")

@@ -21,6 +21,7 @@ from soilfuse_calibration import FusedRegressor, Model, SoilModel, load_recipe, 
 from soilfuse_calibration.counting_noise import library_seconds, rescan
 from soilfuse_calibration.layout import Layout
 from soilfuse_calibration.recipe import METHODS
+from soilfuse_daemon.predictor import disagree
 from soilfuse_drivers.emulators.synthetic import SyntheticSoil
 from soilfuse_drivers.errors import InputError
 from support.data import tavares, tavares_validation
@@ -134,10 +135,18 @@ def test_the_wrong_cup_is_flagged():
     rows, clay = new_rows(), training_set(200, seed=5).samples.targets[:, 0]
     light, heavy = rows[np.argsort(clay)[[20, -20]]]
     assert "sensors_disagree" in model().predict(np.r_[light[:401], heavy[401:]][None])[0].flags
-    assert model().positions_disagree(np.array([light, light, heavy]), np.full((3, 2), 60.0))
-    assert not model().positions_disagree(
-        rescan(np.array([light] * 3), model().layout, [5, 5], np.random.default_rng(0)), np.full((3, 2), 5.0)
-    )
+    noisy = rescan(np.array([light] * 3), model().layout, [5, 5], np.random.default_rng(0))
+    for positions, seconds, differ in ((np.array([light, light, heavy]), 60.0, True), (noisy, 5.0, False)):
+        positions[:, :401] = np.nan
+        assert disagree(model().predict(positions, np.full((3, 2), seconds))) == differ
+
+
+@pytest.mark.parametrize("brightness", [0.8, 1, 1.3])
+def test_at_the_seconds_needed_the_graph_widens_the_intervals_by_the_share_asked_for(brightness):
+    row, (columns, _) = new_rows()[0], model().layout.parts("xrf")[1]
+    row[columns] *= brightness
+    seconds = [model().info.library_seconds[0], model().seconds_needed(1, row[columns].sum(), "fused", 0.03)]
+    assert model().run(row[None], np.array([seconds]))["widening"][0, :5].mean() == pytest.approx(1.03, abs=2e-4)
 
 
 def test_nothing_impossible_is_published(tmp_path):

@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from soilfuse_calibration.flags import ADVICE
-from soilfuse_daemon.cli import app
+from soilfuse_daemon.cli.app import app
 from soilfuse_daemon.service import supervise
 from soilfuse_drivers.errors import InstrumentError
 from support.campaign import run_campaign

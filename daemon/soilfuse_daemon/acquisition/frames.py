@@ -2,12 +2,12 @@
 
 from collections import Counter, deque
 from dataclasses import dataclass, field, replace
-from statistics import median
 
 import numpy as np
 
 from soilfuse_calibration import reflectance
 from soilfuse_daemon.store.scans import White
+from soilfuse_drivers.ranks import quantile
 from soilfuse_drivers.scans import Array, VisNirScan
 
 CAUSES = {
@@ -44,7 +44,7 @@ class Screen:
             return "out_of_ground"
         # Every frame counts towards the usual, so that truly darker soil soon becomes it.
         self._levels.append(brightness := float(values[self._lit].mean()))
-        if brightness < _LIFTED * median(self._levels):
+        if brightness < _LIFTED * quantile(self._levels):
             return "out_of_ground"
         red, infrared, before, cellulose, after = (values[band].mean() if len(band) else np.nan for band in self._bands)
         is_green = infrared - red > _GREEN_NDVI * (infrared + red)

@@ -182,7 +182,7 @@ class Sitting:
             float(scan.counts[(scan.energies_kev >= axis[0]) & (scan.energies_kev <= axis[-1])].sum())
             / scan.live_time_s
         )
-        return model.noise_share(index, rate, live_time_s, head) <= procedure.noise_share / len(model.layout.beams)
+        return live_time_s >= model.seconds_needed(index, rate, head, procedure.noise_share / len(model.layout.beams))
 
     def _keep(self, scan: Scan, number: int, white: White | None = None) -> Reduced:
         taken = Taken(scan, white.reference if white else None, self._first + number)

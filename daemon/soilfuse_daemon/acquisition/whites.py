@@ -15,6 +15,7 @@ from soilfuse_daemon.store.scans import White
 from soilfuse_drivers.clock import Clock
 from soilfuse_drivers.errors import ScanRefusedError
 from soilfuse_drivers.instruments import VisNirInstrument
+from soilfuse_drivers.ranks import quantile
 from soilfuse_drivers.scans import Array, Reference, VisNirScan
 from soilfuse_drivers.visnir.control_line import ControlLines, Line
 
@@ -164,7 +165,7 @@ def _judge(reference: Reference, last: Reference | None) -> float:
     frames = signal(white, reference.dark)
     for detector, pixels in white.detector_pixels():
         counts = frames[:, pixels] * detector.exposure_s
-        peak, noise = np.quantile(counts.mean(axis=0), 0.98), np.median(counts.std(axis=0))
+        peak, noise = quantile(counts.mean(axis=0), 0.98), quantile(counts.std(axis=0))
         if peak <= max(_LEAST_SIGNAL * (detector.saturation_counts or 0), _LEAST_CONTRAST * noise, 1):
             raise WhiteRefusedError(
                 "The white is dark, or no brighter than the dark. Check the lamp, the fibre and the disc, and that the "
@@ -178,7 +179,7 @@ def _judge(reference: Reference, last: Reference | None) -> float:
         return 0.0
     ratio = white_level(reference) / white_level(last)
     levels = np.array(
-        [float(np.median(part)) for part in np.array_split(ratio[np.isfinite(ratio)], 8) if len(part)] or [0]
+        [float(quantile(part)) for part in np.array_split(ratio[np.isfinite(ratio)], 8) if len(part)] or [0]
     )
     # A much brighter one cannot be soil; it shows that the last one was, and the drift will say so.
     if levels.min() < _DIMMEST or (np.ptp(levels) > _MOST_TILT and levels.max() < 1 / _DIMMEST):

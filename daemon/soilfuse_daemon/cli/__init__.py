@@ -6,23 +6,13 @@ Exit codes: 0 done, 1 the work failed, 2 wrong input or usage.
 import os
 import sqlite3
 import sys
+from pathlib import Path
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
-import typer
-
-from soilfuse_daemon.cli import calibration, data, demo, operating, station
 from soilfuse_drivers.errors import InputError, InstrumentError, ScanRefusedError
 
-app = typer.Typer(
-    help="Soil attributes from a handheld XRF and a vis-NIR spectrophotometer, fused and published over MQTT.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-)
-for module in (demo, station, operating, calibration, data):
-    app.add_typer(module.app)
+DEFAULT_CONFIG, CONFIG_VARIABLE = Path("station.toml"), "SOILFUSE_CONFIG"
 
 
 def main() -> None:
@@ -30,6 +20,12 @@ def main() -> None:
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="replace")  # a Windows pipe has no ² or –
     try:
+        if sys.argv[1:2] == ["run"]:
+            from soilfuse_daemon.cli import run
+
+            sys.exit(run.main(sys.argv[2:]))
+        from soilfuse_daemon.cli.app import app
+
         app(prog_name="soilfuse")
     except (InputError, InstrumentError, ScanRefusedError) as error:
         print(error, file=sys.stderr)

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Option
 
+from soilfuse_daemon.cli import CONFIG_VARIABLE
+from soilfuse_daemon.cli import DEFAULT_CONFIG as DEFAULT_CONFIG
 from soilfuse_drivers.errors import InputError
 from soilfuse_drivers.output import check_writable
 
@@ -16,11 +18,10 @@ if TYPE_CHECKING:
     from soilfuse_daemon.store.measurements import Selection
     from soilfuse_drivers.scans import Beam
 
-DEFAULT_CONFIG = Path("station.toml")
 Mode = Literal["station", "moving"]
 Unit = Literal["reflectance", "percent", "absorbance"]
 
-ConfigFile = Annotated[Path, Option("--config", envvar="SOILFUSE_CONFIG", help="The station's configuration.")]
+ConfigFile = Annotated[Path, Option("--config", envvar=CONFIG_VARIABLE, help="The station's configuration.")]
 State = Annotated[Path | None, Option(help="A station's state folder. By default, the one that --config names.")]
 Job = Annotated[str | None, Option(help="Only this job.")]
 Since = Annotated[str | None, Option(help="From this date or time on. Local time, unless it ends in Z or an offset.")]

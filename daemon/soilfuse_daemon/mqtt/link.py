@@ -96,6 +96,11 @@ class Link:
         else:
             self._client.subscribe(topic, 1)
 
+    def flush(self) -> None:
+        """Writes what it can without waiting. A failure shows in the next `exchange`."""
+        with suppress(Exception):
+            self._client.loop_write()
+
     def exchange(self, timeout_s: float, waker: socket.socket | None = None) -> None:
         """Writes what it can, then waits for the broker or the waker, and reads what has come."""
         client = self._client

@@ -42,6 +42,7 @@ class Publisher:
         self._suspects: set[Sent] = set()  # in flight when a connection broke; they go one at a time
         self._after = self._rewinds = self._version = 0
         self._backoff_s = self._heard_s = self._marked_s = self._retained_s = self._offered_s = self._twin_s = 0.0
+        self._is_busy = False
         self._woken, self._waker = socket.socketpair()
         for end in (self._woken, self._waker):
             end.setblocking(False)
@@ -49,15 +50,18 @@ class Publisher:
         station.workers.repeat("publisher", self._step, finish=self._leave)
 
     def _wake(self) -> None:
-        with suppress(OSError):
-            self._waker.send(b".")
+        """A busy publisher looks again soon, so only a result is worth the time that waking takes from a scan."""
+        if not self._is_busy or self._outbox.newest > self._after or self._station.workers.stopping.is_set():
+            with suppress(OSError):
+                self._waker.send(b".")
 
     def _step(self) -> None:
         try:
             link = self._link or self._connect()
             self._send(link)
-            is_busy = self._accepted or self._version != self._station.board.version
-            link.exchange(_RETAINED_EVERY_S / 2 if is_busy else 1.0, self._woken)
+            self._is_busy = False  # first, so that a change in between wakes it
+            self._is_busy = bool(self._accepted) or self._version != self._station.board.version
+            link.exchange(_RETAINED_EVERY_S / 2 if self._is_busy else 1.0, self._woken)
             with suppress(BlockingIOError):
                 self._woken.recv(4096)
             self._collect(link)
@@ -98,6 +102,7 @@ class Publisher:
             name, response = self._requests.responses.get()
             self._publish(link, f"response/{name}", msgspec.json.encode(response))
         if now - self._retained_s >= _RETAINED_EVERY_S and len(self._in_flight) < window:
+            link.flush()  # results do not wait while the state is put together
             self._send_retained(link, window)
             self._retained_s = now
         self._send_results(link, window * (not self._in_flight))

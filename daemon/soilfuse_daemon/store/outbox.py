@@ -10,13 +10,14 @@ class Outbox:
     def __init__(self, database: Database) -> None:
         self._db = database
         self.replays = 0  # the publisher starts over when this changes
+        self.newest = 0  # the last message that this process added
 
     def add(self, result: Result) -> int:
         """Gives a result the stream's next `seq`. Numbering and storing are one transaction, so no gap can open."""
         with self._db.transaction():
             result.stream = self._db.setting("stream")
             result.seq = self.last_seq(result.stream) + 1
-            message = self._db.run(
+            message = self.newest = self._db.run(
                 "INSERT INTO messages VALUES (NULL, ?, ?, ?)", result.stream, result.seq, msgspec.json.encode(result)
             )
             self._db.run("INSERT INTO outbox (message) VALUES (?)", message)

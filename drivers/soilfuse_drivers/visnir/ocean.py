@@ -16,6 +16,7 @@ from soilfuse_drivers import trace
 from soilfuse_drivers.clock import Clock
 from soilfuse_drivers.errors import InputError, InstrumentError
 from soilfuse_drivers.instruments import Settings
+from soilfuse_drivers.ranks import quantile
 from soilfuse_drivers.scans import Array, Detector, VisNirScan
 from soilfuse_drivers.usb_link import LIBUSB, find_usb
 
@@ -69,7 +70,7 @@ class _Spectrometer:
             coefficients = tuple(float(read(6 + power)) for power in range(min(int(float(read(14))), 7) + 1))
         except (ValueError, OverflowError):  # the slots are blank on a unit that was never calibrated for it
             return ()
-        response = np.polynomial.polynomial.polyval(np.linspace(0, 0.9 * self.full_scale, 50), coefficients or (0,))
+        response = np.polyval(coefficients[::-1], np.linspace(0, 0.9 * self.full_scale, 50))
         return coefficients if ((response > 0.5) & (response < 1.5)).all() else ()
 
 
@@ -104,7 +105,7 @@ class Ocean:
                     before = unit.exposure_s
                     unit.frame()
                     counts = unit.frame()
-                    floor, peak = np.quantile(counts, 0.005), float(np.sort(counts)[-3])  # past a hot pixel
+                    floor, peak = float(quantile(counts, 0.005)), float(np.sort(counts)[-3])  # past a hot pixel
                     if _KEEP_FROM <= peak / unit.full_scale <= _KEEP_TO:
                         break
                     clipped = peak > _CLIPPED * unit.full_scale
