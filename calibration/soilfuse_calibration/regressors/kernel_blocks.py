@@ -25,7 +25,7 @@ class Block(Protocol):
     to_rows: Array
 
     def parts(self, chunk: slice) -> Array:
-        """(parts, samples, samples), among some of the training samples."""
+        """Among some training samples: (1, samples, samples), or (parts, samples) for rows' own outer products."""
 
     def kernel(self, weights: Array) -> Array: ...
 
@@ -56,13 +56,13 @@ class _EachVariable:
     term: Expr
     centre: Array
     to_rows: Array
-    centred: Array
+    standardised: Array
 
     def parts(self, chunk: slice) -> Array:
-        return np.asarray(self.centred.T[:, chunk, None] * self.to_rows[:, None, chunk])
+        return self.standardised[chunk].T
 
     def kernel(self, weights: Array) -> Array:
-        return np.asarray((self.centred * weights) @ self.to_rows)
+        return np.asarray((self.standardised * weights) @ self.standardised.T)
 
     def moved(self, jitter: Array) -> Callable[[Array], Array]:
         return lambda weights: (jitter * weights) @ self.to_rows
@@ -83,8 +83,9 @@ def variables_block(training: Training, term: Expr) -> Block:
             f"and takes at most {_MOST_VARIABLES}."
         )
     rows = training.values(term)
-    centred, variances = rows - rows.mean(axis=0), rows.var(axis=0)
-    return _EachVariable(term, rows.mean(axis=0), (centred / np.where(variances > 0, variances, 1)).T, centred)
+    deviations = np.where(rows.std(axis=0) > 0, rows.std(axis=0), 1)
+    standardised = (rows - rows.mean(axis=0)) / deviations
+    return _EachVariable(term, rows.mean(axis=0), (standardised / deviations).T, standardised)
 
 
 def radial_block(training: Training, term: Expr) -> Block:

@@ -37,7 +37,7 @@ class KernelSum:
         parts = [[*(block.parts(chunk) for block in blocks), np.diag(1 / weights[chunk])[None]] for chunk in chunks]
         sizes = [len(each) for each in parts[0][:-1]]
         prior = np.log([*(1 / (size * len(sizes)) for size in sizes for _ in range(size)), _PRIOR_NOISE])
-        grams = [np.ascontiguousarray(np.concatenate(each)) for each in parts]  # or each reshape would copy
+        grams = [_Parts(each) for each in parts]
         # For each attribute, each block's weights and then the noise.
         self._amplitudes = [
             np.split(_most_likely(grams, [target[chunk] for chunk in chunks], prior), np.cumsum(sizes))
@@ -72,6 +72,33 @@ class KernelSum:
         return Member(add_up(formulas), out_of_fold.T * self._deviations + self._means)
 
 
+class _Parts:
+    """A kernel's parts among some samples. Most are a row's outer product with itself, and only the row is kept."""
+
+    def __init__(self, parts: Sequence[Array]) -> None:
+        self._is_row = np.concatenate([np.full(len(each), each.ndim == 2) for each in parts])
+        self._whole = np.ascontiguousarray(np.concatenate([each for each in parts if each.ndim == 3]))
+        self._flat = self._whole.reshape(len(self._whole), -1)
+        self._rows = np.vstack([self._whole[0, :0], *(each for each in parts if each.ndim == 2)])
+
+    def weighted_sum(self, weights: Array) -> Array:
+        whole = (weights[~self._is_row] @ self._flat).reshape(self._whole.shape[1:])
+        return np.asarray(whole + (self._rows.T * weights[self._is_row]) @ self._rows)
+
+    def times(self, vector: Array) -> Array:
+        products = np.empty((len(self._is_row), len(vector)))
+        products[~self._is_row] = (self._whole.reshape(-1, len(vector)) @ vector).reshape(len(self._whole), -1)
+        products[self._is_row] = self._rows * (self._rows @ vector)[:, None]
+        return products
+
+    def traces(self, symmetric: Array) -> Array:
+        """Of each part's product with this matrix."""
+        traces = np.empty(len(self._is_row))
+        traces[~self._is_row] = self._flat @ symmetric.ravel()
+        traces[self._is_row] = np.vecdot(self._rows @ symmetric, self._rows)
+        return traces
+
+
 def _cholesky(matrix: Array) -> Array:
     """Overwrites its argument."""
     matrix.flat[:: len(matrix) + 1] += 1e-12 * matrix.trace() / len(matrix)
@@ -91,7 +118,7 @@ def _inverse(covariance: Array) -> tuple[Array, float]:
     return root.T @ root, log_determinant
 
 
-def _most_likely(grams: Sequence[Array], targets: Sequence[Array], prior: Array) -> Array:
+def _most_likely(grams: Sequence[_Parts], targets: Sequence[Array], prior: Array) -> Array:
     """Newton steps on the log weights, with the average information in place of the Hessian."""
     logs, best_logs, best_cost = prior.copy(), prior, np.inf
     for _ in range(_ITERATIONS):
@@ -100,12 +127,11 @@ def _most_likely(grams: Sequence[Array], targets: Sequence[Array], prior: Array)
         cost = float(gradient @ (logs - prior)) / 2
         information = np.eye(len(logs)) / _PRIOR_DEVIATION**2
         for gram, target in zip(grams, targets):
-            flat = gram.reshape(len(gram), -1)
-            inverse, log_determinant = _inverse((amplitudes @ flat).reshape(gram.shape[1:]))
+            inverse, log_determinant = _inverse(gram.weighted_sum(amplitudes))
             dual = inverse @ target
-            fitted = (gram.reshape(-1, len(dual)) @ dual).reshape(len(gram), -1) * amplitudes[:, None]
+            fitted = gram.times(dual) * amplitudes[:, None]
             cost += (target @ dual + log_determinant) / 2
-            gradient += (amplitudes * (flat @ inverse.ravel()) - fitted @ dual) / 2
+            gradient += (amplitudes * gram.traces(inverse) - fitted @ dual) / 2
             information += fitted @ inverse @ fitted.T / 2
         if cost > best_cost:
             logs = (logs + best_logs) / 2
