@@ -8,6 +8,7 @@ import numpy as np
 
 from soilfuse_calibration.expression import Expr, concat, evaluate, source
 from soilfuse_calibration.layout import Layout
+from soilfuse_calibration.picked_rows import Rows
 from soilfuse_drivers.scans import Array
 
 _LONGEST_S = 3600.0
@@ -15,11 +16,11 @@ _SIMULATED_ROWS = 400
 _SIMULATED_SHARE = 0.1  # of the library's time: short enough to matter, long enough to stay near linear
 
 
-def library_seconds(layout: Layout, rows: Array, beam: int) -> float:
+def library_seconds(layout: Layout, rows: Rows, beam: int) -> float:
     """The live time of a library's spectra: as stated, or else as their channel-to-channel noise shows."""
     if stated := layout.beams[beam]:
         return stated.duration_s
-    rates = rows[:: -(-len(rows) // 100), layout.parts("xrf")[beam][0]]
+    rates = rows[:: -(-len(rows) // 100)][:, layout.parts("xrf")[beam][0]]
     # In threes, because correcting the energy scale has smoothed each channel with its neighbours.
     rates = rates[:, : rates.shape[1] // 3 * 3].reshape(len(rates), -1, 3).sum(axis=2)
     level, roughness = rates.mean(axis=0)[1:-1], np.diff(rates, 2).var(axis=0)

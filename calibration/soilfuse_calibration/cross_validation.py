@@ -50,7 +50,7 @@ def cross_validate(
             model = clone(fitted).fit_samples(training, fitted.methods_)
             outputs = [model.formulas_[name].expression() for name in names]
             domains = [domain.distances() for domain in fit_domains(model, training).values()]
-            values = model.run([*outputs, *domains], test.with_wet_rows().spectra)
+            values = model.run([*outputs, *domains], test.with_wet_rows().spectra[:])
             rows.append(np.flatnonzero(out)[test.origins])
             predictions.append(values[: len(names)])
             rejected.append((np.hstack(values[len(names) :]) > 1).any(axis=1))

@@ -15,9 +15,10 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from soilfuse_calibration.picked_rows import Rows
 from soilfuse_drivers.scans import Array
 
-_CHUNK_ROWS = 512  # bounds the memory that intermediate values take
+CHUNK_ROWS = 512  # bounds the memory that intermediate values take
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -116,14 +117,15 @@ def in_order(outputs: Iterable[Expr], known: Collection[Expr] = ()) -> list[Expr
     return list(ordered)[len(known) :]
 
 
-def evaluate(outputs: Sequence[Expr], inputs: Mapping[Expr, Array]) -> list[Array]:
+def evaluate(outputs: Sequence[Expr], inputs: Mapping[Expr, Rows]) -> list[Array]:
     """The outputs' values, given the rows of each source and of any expression already known."""
     rows = len(next(iter(inputs.values())))
     results = [np.empty((rows, output.width)) for output in outputs]
     steps = in_order(outputs, inputs)
-    for start in range(0, rows, _CHUNK_ROWS):
-        chunk = slice(start, start + _CHUNK_ROWS)
-        values = {expr: array[chunk] for expr, array in inputs.items()}
+    used = inputs.keys() & {*outputs, *(item for expr in steps for item in expr.operands if isinstance(item, Expr))}
+    for start in range(0, rows, CHUNK_ROWS):
+        chunk = slice(start, start + CHUNK_ROWS)
+        values = {expr: inputs[expr][chunk] for expr in used}
         for expr in steps:
             operands = [values[item] if isinstance(item, Expr) else item for item in expr.operands]
             values[expr] = _NUMPY[expr.op](expr, *operands)

@@ -88,7 +88,7 @@ class Outputs:
             for sensor, domain in fit_domains(self._regressor, samples).items()
         }
         if self.noise:
-            distances[Check("xrf", "count_rate"),] = self._count_rate(self.noise, samples.spectra)
+            distances[Check("xrf", "count_rate"),] = self._count_rate(self.noise, samples.spectra[:])
         if any(both := [{"visnir", "xrf"} <= {*attribute.skilled} for attribute in attributes]):
             distances[Check("fused", "sensors_disagree"),] = self._disagreement(self._columns[1:, both])
         return distances

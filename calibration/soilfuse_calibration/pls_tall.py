@@ -12,6 +12,7 @@ from soilfuse_drivers.scans import Array
 # XᵀX loses digits on components whose variance is this far below the total.
 _SMALLEST_VARIANCE_SHARE = 3e-9
 _BLOCK_VALUES = 20_000
+_MOST_COPIED_VALUES = 5_000_000
 
 
 def cross_validate_tall(centred: Array, targets: Array, components: int, folds: Array, weights: Array) -> Array | None:
@@ -25,12 +26,13 @@ def cross_validate_tall(centred: Array, targets: Array, components: int, folds: 
     total, sum_x, sum_y = weights.sum(), root.T @ x, root.T @ y
     floor = _SMALLEST_VARIANCE_SHARE * np.trace(gram)
     predictions = np.empty((components, *targets.shape))
-    for members in _equal_folds(folds, max(_BLOCK_VALUES // cross.size, 10)):
-        out_x, out_y, out_root = x[members], y[members], root[members].transpose(0, 2, 1)
+    affordable = (int(folds.max()) + 1) * _MOST_COPIED_VALUES // centred.size
+    for members in _equal_folds(folds, max(min(max(_BLOCK_VALUES // cross.size, 10), affordable), 1)):
+        removed = x[np.pad(members, ((0, 0), (0, 1)))]  # centring on the training mean takes out one more row
+        out_x, out_y, out_root = removed[:, :-1], y[members], root[members].transpose(0, 2, 1)
         count = total - (out_root**2).sum(axis=2, keepdims=True)
         mean_x, mean_y = (sum_x - out_root @ out_x) / count, (sum_y - out_root @ out_y) / count
-        # Centring on the training mean takes out one more row.
-        removed = np.concatenate([out_x, np.sqrt(count) * mean_x], axis=1)
+        removed[:, -1:] = np.sqrt(count) * mean_x
         removed_y = np.concatenate([out_y, np.sqrt(count) * mean_y], axis=1)
 
         def training_gram(vectors: Array, removed: Array = removed) -> tuple[Array, Array]:

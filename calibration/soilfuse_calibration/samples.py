@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from soilfuse_calibration.layout import Layout
+from soilfuse_calibration.picked_rows import Rows, pick
 from soilfuse_drivers.errors import InputError
 from soilfuse_drivers.scans import Array
 
@@ -19,7 +20,7 @@ FEWEST_SAMPLES = 10
 class Samples:
     """`wet` is the vis-NIR of the same soils when wet, NaN where there is none, or has no columns."""
 
-    spectra: Array
+    spectra: Rows
     targets: Array
     weights: Array
     groups: Array
@@ -71,7 +72,9 @@ class Samples:
     def __getitem__(self, keep: Array) -> Samples:
         if keep.all():
             return self
-        return Samples(self.spectra[keep], self.targets[keep], self.weights[keep], self.groups[keep], self.wet[keep])
+        return Samples(
+            pick(self.spectra, keep), self.targets[keep], self.weights[keep], self.groups[keep], self.wet[keep]
+        )
 
     @cached_property
     def has_wet(self) -> Array:
@@ -95,7 +98,7 @@ class Samples:
             return self
         rows = self.origins
         return Samples(
-            np.vstack([self.spectra, pairs[1]]),
+            np.vstack([self.spectra[:], pairs[1]]),
             self.targets[rows],
             self.weights[rows],
             self.groups[rows],

@@ -76,7 +76,7 @@ class SoilModel(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignor
             "leave-one-out" if self.folds >= len(samples) else f"{self.repeats_} × {self.folds}-fold cross-validation"
         )
         self.attributes_ = [self._describe(samples, column) for column in range(count)]
-        self.typical_row_ = samples.spectra.mean(axis=0)
+        self.typical_row_ = samples.spectra[:].mean(axis=0)
         outputs = Outputs(self.regressor_, samples, self.held_out_, self.attributes_)
         self.outputs_, self.checks_, self.noise_ = outputs.by_name, outputs.checks, outputs.noise
         return self

@@ -110,7 +110,7 @@ def calibrate(
     fields = fields_of(None if data.groups is None else data.groups[~unused], places)
     with threadpool_limits(1 if len(training) <= _ONE_THREAD_UP_TO_SAMPLES else None):
         model.fit(
-            training.spectra,
+            training.spectra[:],
             training.targets,
             training.weights,
             wet=training.wet if training.wet.size else None,
@@ -212,7 +212,7 @@ def _predict_held(model: SoilModel, samples: Samples, held: Array) -> tuple[Held
     is_held = held.sum(axis=1) > 0
     test = samples[is_held]
     rows = np.flatnonzero(is_held)[test.origins]
-    spectra, targets = test.with_wet_rows().spectra, np.where(held, samples.targets, np.nan)[rows]
+    spectra, targets = test.with_wet_rows().spectra[:], np.where(held, samples.targets, np.nan)[rows]
     names = list(model.regressor_.formulas_)
     outputs = model.predict_outputs(spectra)
     rejected = outputs["distance"][:, [check.head != "fused" for check in model.checks_]].max(axis=1) > 1

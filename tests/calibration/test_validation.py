@@ -197,3 +197,12 @@ def test_skill_beyond_a_group_that_is_held_out_whole_is_against_that_groups_own_
     groups = np.where(own.samples.targets[:, 0] > np.quantile(own.samples.targets[:, 0], 0.7), "rich", "poor")
     scores = calibrate(replace(own, groups=groups), method="ls2", validate="groups:rich").scores["chosen"]["Clay"]
     assert 1 - scores.skill_beyond_group == pytest.approx((1 - scores.r2) * (17 / 18) ** 2)
+
+
+def test_folds_that_are_not_copied_give_the_same_model(monkeypatch):
+    def scores():
+        return [each.rmse for each in calibrate(training_set(), validate="cv:1x3").scores["chosen"].values()]
+
+    copied = scores()
+    monkeypatch.setattr("soilfuse_calibration.picked_rows._COPIED_UP_TO_VALUES", 0)
+    assert scores() == pytest.approx(copied, rel=1e-6)

@@ -9,8 +9,9 @@ from functools import cached_property
 import msgspec
 import numpy as np
 
-from soilfuse_calibration.expression import Expr, concat, evaluate
+from soilfuse_calibration.expression import CHUNK_ROWS, Expr, concat, evaluate
 from soilfuse_calibration.layout import Layout
+from soilfuse_calibration.picked_rows import Rows
 from soilfuse_drivers.scans import Array, Sensor
 
 
@@ -41,7 +42,7 @@ class Training:
 
     layout: Layout
     spectra: Expr
-    rows: Array
+    rows: Rows
     weights: Array
     moisture: tuple[Array, Array] | None = None
     epo_rank: int = 0
@@ -51,18 +52,20 @@ class Training:
 
     @cached_property
     def mean_row(self) -> Array:
-        return np.asarray(self.weights @ self.rows / self.weights.sum())
+        chunks = (slice(start, start + CHUNK_ROWS) for start in range(0, len(self.rows), CHUNK_ROWS))
+        return np.asarray(sum(self.weights[chunk] @ self.rows[chunk] for chunk in chunks) / self.weights.sum())
 
     def values(self, expr: Expr) -> Array:
         if expr not in self._values:
             self._values[expr] = self.run(expr, self.rows)
         return self._values[expr]
 
-    def forget(self, expr: Expr) -> None:
+    def forget(self, *exprs: Expr) -> None:
         """Frees values that are large, and cheap to work out again."""
-        self._values.pop(expr, None)
+        for expr in exprs:
+            self._values.pop(expr, None)
 
-    def run(self, expr: Expr, rows: Array) -> Array:
+    def run(self, expr: Expr, rows: Rows) -> Array:
         known = self._values if rows is self.rows else {}
         return evaluate([expr], {self.spectra: rows, **known})[0]
 
@@ -80,10 +83,16 @@ class Training:
         """The end of a chain, with the beams side by side."""
         key = (sensor, tuple(steps))
         if key not in self._features:
+            known = set(self._values)
             signals = self.signals(sensor, steps)
             expr = concat([signal.expr for signal in signals])
             if sensor == "visnir" and self.moisture is not None:
                 expr = self._without_moisture(expr, *self.moisture)
+            if (
+                on_the_way := self._values.keys() - known - {expr}
+            ):  # what the steps learned from is large, and done with
+                self.values(expr)
+                self.forget(*on_the_way)
             self._features[key] = Signal(expr, np.concatenate([signal.axis for signal in signals]))
         return self._features[key]
 

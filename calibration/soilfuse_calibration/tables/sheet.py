@@ -87,9 +87,7 @@ def read_sheet(path: Path, sheet: str | None = None) -> Sheet:
         name, delimiter, rows = _workbook(path, sheet)
     else:
         _check_length(path, data.count(b"\n"))
-        text = decode(data, path)
-        del data
-        name, delimiter, rows = _delimited(path, text.splitlines(keepends=True))
+        name, delimiter, rows = _delimited(path, decode(data, path))
     filled = (row for row in rows if any(cell.strip() for cell in row[1]))
     head = list(islice(filled, _HEAD_ROWS))
     if len(head) < 2:
@@ -102,14 +100,11 @@ def _check_length(path: Path, rows: int) -> None:
         raise InputError(f"{path} has {rows:,} rows, over the limit of {MOST_ROWS:,}. Split it.")
 
 
-def _delimited(path: Path, lines: list[str]) -> tuple[str, str, Iterator[Row]]:
-    first = [line for line in lines[:_HEAD_ROWS] if line.strip()] or [""]
+def _delimited(path: Path, text: str) -> tuple[str, str, Iterator[Row]]:
+    first = [line for line in islice(_lines(text), _HEAD_ROWS) if line.strip()] or [""]
     # A comma comes late, since it may be a decimal mark.
     delimiter = next((d for d in "\t;|," if median_high(line.count(d) for line in first)), " ")
-    lines.reverse()  # popped as they are read, so a large table is not held twice
-    reader = csv.reader(
-        (lines.pop() for _ in range(len(lines))), delimiter=delimiter, skipinitialspace=True, strict=True
-    )
+    reader = csv.reader(_lines(text), delimiter=delimiter, skipinitialspace=True, strict=True)
 
     def rows() -> Iterator[Row]:
         number = 0
@@ -121,6 +116,13 @@ def _delimited(path: Path, lines: list[str]) -> tuple[str, str, Iterator[Row]]:
             raise InputError(f"{path}, row {number + 1}: {error}. Look for a stray quotation mark.") from error
 
     return str(path), delimiter, rows()
+
+
+def _lines(text: str) -> Iterator[str]:
+    """One at a time, so that a large table is not held twice."""
+    end, start = "\n" if "\n" in text else "\r", 0
+    while start < len(text):
+        yield text[start : (start := text.find(end, start) + 1 or len(text))]
 
 
 def _workbook(path: Path, sheet: str | None) -> tuple[str, str, Iterator[Row]]:

@@ -137,7 +137,8 @@ def _read_rows(
     sample = [cell for _, cells in sheet.head[header + 1 : header + 4] for cell in cells[columns[0] :]]
     decimal = numbers.decimal_mark(sample, sheet.delimiter)
     contiguous = slice(columns[0], columns[-1] + 1) if columns == list(range(columns[0], columns[-1] + 1)) else None
-    ids, row_numbers, rows, skipped = [], [], [], []
+    ids, row_numbers, skipped = [], [], []
+    rows = bytearray()  # one block, which grows in place and goes back to the system whole
     for number, cells in sheet.after(header):
         sheet.check_width(number, cells, len(headings))
         cells += [""] * (len(headings) - len(cells))
@@ -156,14 +157,14 @@ def _read_rows(
             values[values == values.min()] = np.nan
         ids.append(name)
         row_numbers.append(number)
-        rows.append(values)
+        rows += values.data
     if not rows:
         raise InputError(f"{sheet.name} has headings but no spectrum below them.")
     notes = (
         [f"{sheet.name}: rows with no spectrum are left out: {', '.join(map(str, skipped[:10]))}."] if skipped else []
     )
     count = count_samples(sheet.name, ids, notes)
-    return ids[:count], row_numbers[:count], np.array(rows[:count]), notes
+    return ids[:count], row_numbers[:count], np.frombuffer(rows).reshape(len(ids), -1)[:count], notes
 
 
 def _parse(text: str, decimal: str | None, place: str, heading: str) -> float:

@@ -97,6 +97,7 @@ def calibrate(
         )
     wet_library = o.spectra(wet, visnir_unit, None, None, id_column, pattern, config) if wet else None
     data = join(library, values, wet_library, local, spike_weight)
+    del library  # the training set has its own copy of the spectra
 
     from rich.console import Console
     from rich.progress import Progress
