@@ -36,6 +36,21 @@ def field_survey():
     row("field-survey, each field left out", *(f"{a} {s.rmse:.3g}" for a, s in calibration.new_group_scores.items()))
 
 
+def new_fields():
+    """Each field is predicted by a model of the others, with and without its samples' positions."""
+    folder = SHARED / "field-survey"
+    data = join(read_library(folder / "visnir.csv"), read_lab(folder / "lab.csv", group="Field"))
+    blind, placed, order = [], [], []
+    for field in np.unique(data.groups):
+        model, out = Model(calibrate(data, validate=f"groups:{field}").model_bytes(), "model"), data.groups == field
+        blind += model.predict(data.samples.spectra[out])
+        placed += model.predict(data.samples.spectra[out], places=list(map(tuple, data.places[out])))
+        order += list(np.flatnonzero(out))
+    row("field-survey, new fields", "rejected %", "covered %")
+    for name, each in (("without positions", blind), ("with positions", placed)):
+        row(name, rejected(each), covered(each, data.samples.targets[order]))
+
+
 def wet_dry():
     folder = SHARED / "wet-dry"
     dry, wet = (read_library(folder / f"{name}.csv", visnir_unit="absorbance") for name in ("dry", "wet"))
@@ -66,4 +81,5 @@ def _errors(calibration):
 if __name__ == "__main__":
     nirsoil()
     field_survey()
+    new_fields()
     wet_dry()

@@ -28,21 +28,24 @@ def main(folder):
     measured_command("predict", model, *tables, "--out", folder / "p.csv")
     with (folder / "p.csv").open() as file:
         lines = [[line[a] or line[f"{a}_extrapolated"] for a in data.attributes] for line in csv.DictReader(file)]
-    row("demo options", "seconds", "rejected", "mean live time", "RMSE ÷ predict's")
-    for options in ([], ["--visnir-noise"], ["--fixed-time"], ["--fixed-time", "--visnir-noise"]):
+
+    def trip(options, seed):
         with Mosquitto(folder / "broker") as broker, Subscriber(broker.port) as subscriber:
-            address = f"127.0.0.1:{broker.port}"
-            took, _ = measured_command(
-                "demo", "--model", model, *tables, "--broker", address, "--samples", 34, *options
-            )
+            played = ["--model", model, *tables, "--samples", 34, "--seed", seed, *options]
+            took, _ = measured_command("demo", *played, "--broker", f"127.0.0.1:{broker.port}")
             results = subscriber.results(34)
-        row(
-            " ".join(options),
+        return (
             took,
             sum(result["quality"] == "rejected" for result in results),
             np.mean([result["live_time_s"] for result in results]),
             geometric_mean(rmse([*map(estimates, results)], measured) / rmse(lines, measured)),
         )
+
+    row("demo options", "seconds", "rejected", "mean live time", "RMSE ÷ predict's at seed 0", "over seeds 0 to 9")
+    for options in ([], ["--visnir-noise"], ["--fixed-time"], ["--fixed-time", "--visnir-noise"]):
+        *others, ratios = np.transpose([trip(options, seed) for seed in range(10)])
+        spread = f"{ratios.mean():.3f} ({ratios.min():.3f} to {ratios.max():.3f})"
+        row(" ".join(options), *np.mean(others, axis=1), f"{ratios[0]:.3f}", spread)
 
 
 if __name__ == "__main__":

@@ -340,3 +340,10 @@ def test_no_output_replaces_an_input_a_library_the_store_or_the_configuration(tm
     ):
         soilfuse(*arguments, expect=2)
     assert [path.read_bytes() for path in (library, config, store)] == before
+
+
+def test_the_synthetic_demos_store_and_lab_table_calibrate(tmp_path, model_path):
+    soilfuse("demo", "--model", model_path, "--samples", 25, "--no-web", "--state", tmp_path)
+    options = ["--lab", tmp_path / "synthetic-lab.csv", "--state", tmp_path, "--scores", tmp_path / "scores.json"]
+    assert "25 synthetic samples" in soilfuse("calibrate", *options, "--out", tmp_path / "new.onnx").stdout
+    assert json.loads((tmp_path / "scores.json").read_text())["scores"]["chosen"]["Clay"]["r2"] > 0.8

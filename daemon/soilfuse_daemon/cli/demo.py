@@ -41,6 +41,7 @@ def demo(
     visnir_noise: Annotated[
         bool | None, Option(help="Detector noise. By default, only for synthetic soil.", show_default=False)
     ] = None,
+    seed: Annotated[int, Option(min=0, help="Of the emulators' noise.")] = 0,
     id_column: o.IdColumn = None,
 ) -> None:
     """Run the real daemon and drivers on emulated instruments. With no options, on synthetic soil."""
@@ -97,6 +98,7 @@ def demo(
             xrf_driver,
             visnir_driver,
             visnir_noise,
+            seed,
         )
         run_demo(
             played,

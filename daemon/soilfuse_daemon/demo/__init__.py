@@ -37,6 +37,7 @@ class DemoOptions:
     xrf_driver: str = "bruker"
     visnir_driver: str = "ocean"
     visnir_noise: bool | None = None
+    seed: int = 0
 
 
 def run_demo(
@@ -52,7 +53,7 @@ def run_demo(
     _claim(options.state, programme)
     is_moving, hurried = options.mode == "moving", options.samples is not None
     clock = FastClock(40 if hurried else 10) if is_moving else SteppedClock(0.0002 if hurried else 0.03)
-    bench = programme.bench(clock, options.visnir_noise)
+    bench = programme.bench(clock, options.visnir_noise, options.seed)
     with ExitStack() as stack:
         xrf = stack.enter_context(closing(XRF_EMULATORS[options.xrf_driver](bench))) if programme.beams else None
         visnir = (
@@ -106,3 +107,5 @@ def _claim(state: Path, programme: Programme) -> None:
             path.replace(path.with_suffix(f".{Model.load(path).id}.onnx"))
         with replacing(path) as temporary:
             temporary.write_bytes(programme.model_bytes)
+        if programme.lab_table:
+            (state / "synthetic-lab.csv").write_text(programme.lab_table, encoding="utf-8")

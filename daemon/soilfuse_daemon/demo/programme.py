@@ -34,18 +34,20 @@ class Programme:
     highest_kev: float
     is_synthetic: bool
     description: str
+    lab_table: str = ""  # for practising `calibrate` on the synthetic soils
 
     @cached_property
     def model(self) -> Model:
         return Model(self.model_bytes, "The model")
 
-    def bench(self, clock: Clock, visnir_noise: bool | None) -> Bench:
+    def bench(self, clock: Clock, visnir_noise: bool | None, seed: int) -> Bench:
         """By default only synthetic soil gets vis-NIR noise: a real library's spectra already hold theirs."""
         return Bench(
             clock,
             visnir_noise=self.is_synthetic if visnir_noise is None else visnir_noise,
             range_nm=self.range_nm or (350, 2500),
             highest_kev=self.highest_kev,
+            seed=seed,
             filters=tuple(dict.fromkeys(beam.filter for beam in self.beams)),
         )
 
@@ -87,8 +89,13 @@ def synthetic_programme(model_bytes: bytes | None = None) -> Programme:
     data = model_bytes or _calibrated(*synthetic_library(_SYNTHETIC_LIBRARY, seed=1))
     layout = Model(data, "The model").layout
     beams = [replace(beam, duration_s=np.ceil(beam.duration_s / _POSITIONS).item()) for beam in layout.beams if beam]
-    specimens = [soil.specimen() for soil in synthetic.random_soils(_SYNTHETIC_PLAYED, seed=2)]
+    soils, rng = synthetic.random_soils(_SYNTHETIC_PLAYED, seed=2), np.random.default_rng(2)
+    specimens = [soil.specimen() for soil in soils]
     ids = [f"synthetic-{number}" for number in range(1, len(specimens) + 1)]
+    rows = [
+        ["id", *(f"{name} ({unit})" if unit else name for name, unit in synthetic.UNITS.items())],
+        *([sample, *(f"{value:.4g}" for value in soil.lab_values(rng))] for sample, soil in zip(ids, soils)),
+    ]
     range_nm = (layout.wavelengths_nm[0], layout.wavelengths_nm[-1]) if layout.wavelengths_nm else None
     return Programme(
         data,
@@ -99,6 +106,7 @@ def synthetic_programme(model_bytes: bytes | None = None) -> Programme:
         41.0,
         True,
         "The soil is SYNTHETIC: its numbers describe no real field.",
+        "".join(",".join(row) + "\n" for row in rows),
     )
 
 
