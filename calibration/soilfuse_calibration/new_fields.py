@@ -34,10 +34,14 @@ def is_placed(places: Array) -> bool:
     return bool(np.isfinite(places).all(axis=1).mean() >= _LEAST_PLACED_SHARE)
 
 
-def fields_of(groups: Array | None, places: Array) -> Array | None:
-    """Each sample's field: its group, or else its cluster of positions. None if there are too few to learn from."""
-    if groups is not None and len(set(groups) - {""}) >= FEWEST_FIELDS:
-        return np.unique(groups, return_inverse=True)[1]
+def numbered_groups(groups: Array | None) -> Array | None:
+    """None if there are too few to learn from."""
+    is_enough = groups is not None and len(set(groups) - {""}) >= FEWEST_FIELDS
+    return np.unique(groups, return_inverse=True)[1] if groups is not None and is_enough else None
+
+
+def fields_of(places: Array, groups: Array | None) -> Array | None:
+    """Each sample's cluster of positions, or its group if groups keep the clusters whole, as batches would not."""
     if not is_placed(places):
         return None
     known = np.isfinite(places).all(axis=1)
@@ -46,13 +50,17 @@ def fields_of(groups: Array | None, places: Array) -> Array | None:
     count, clusters = csgraph.connected_components(coo_array((np.ones(len(pairs)), pairs.T), (len(spots),) * 2))
     fields = np.full(len(places), -1)  # these are never left out, since they could lie anywhere
     fields[known] = clusters[spot_of]
+    if groups is not None and len(set(zip(fields[known], groups[known]))) == count:
+        return groups
     return fields if count >= FEWEST_FIELDS else None
 
 
 def leave_fields_out(
-    model: SoilModel, samples: Samples, fields: Array, progress: Callable[[float], None]
+    model: SoilModel, samples: Samples, fields: Array | None, progress: Callable[[float], None]
 ) -> HeldOut | None:
     """None if some attribute was measured in only one field."""
+    if fields is None:
+        return None
     if len(set(fields)) > _LEAST_PLACED_SHARE * len(fields):  # the ordinary folds have already left fields out
         return model.held_out_
     count = _MOST_FOLDS if len(samples) <= _LARGE_SAMPLES else _FOLDS_WHEN_LARGE

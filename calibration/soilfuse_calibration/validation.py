@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import msgspec
@@ -15,7 +16,7 @@ from soilfuse_calibration.estimator import answer
 from soilfuse_calibration.export import model_bytes
 from soilfuse_calibration.library import near_matches
 from soilfuse_calibration.model_info import Scores
-from soilfuse_calibration.new_fields import fields_of, fit_area, is_placed, leave_fields_out
+from soilfuse_calibration.new_fields import fields_of, fit_area, is_placed, leave_fields_out, numbered_groups
 from soilfuse_calibration.notes import listed
 from soilfuse_calibration.recipe import Recipe, load_recipe
 from soilfuse_calibration.samples import FEWEST_SAMPLES, Samples
@@ -107,24 +108,31 @@ def calibrate(
                 f"The validation leaves {left} samples of {name} to calibrate on, and it needs {FEWEST_SAMPLES}."
             )
     places = data.places[~unused]
-    fields = fields_of(None if data.groups is None else data.groups[~unused], places)
+    groups = numbered_groups(None if data.groups is None else data.groups[~unused])
+    fields = fields_of(places, groups)
+    passes = (groups is not None) + (fields is not None and fields is not groups)
     with threadpool_limits(1 if len(training) <= _ONE_THREAD_UP_TO_SAMPLES else None):
         model.fit(
             training.spectra[:],
             training.targets,
             training.weights,
             wet=training.wet if training.wet.size else None,
-            progress=lambda share: progress(share * (1 if fields is None else 1 - _NEW_FIELDS_SHARE)),
+            progress=lambda share: progress(share * (1 - passes * _NEW_FIELDS_SHARE)),
         )
-        by_field = (
-            None
-            if fields is None
-            else leave_fields_out(model, training, fields, lambda share: progress(share * _NEW_FIELDS_SHARE))
+        leave_out = partial(
+            leave_fields_out, model, training, progress=lambda share: progress(share * _NEW_FIELDS_SHARE)
         )
+        by_group = leave_out(groups)
+        by_field = by_group if fields is groups else leave_out(fields)
     chosen = answer(model.layout.heads[0])
-    new_groups = _plain_scores(data.attributes, by_field, by_field.predictions[chosen], np.True_) if by_field else {}
-    analysed = places[np.isfinite(training.targets).any(axis=1)]
-    area = fit_area(model, analysed, fields, by_field) if is_placed(analysed) and not anywhere else None
+    apart = by_group or by_field
+    new_groups = _plain_scores(data.attributes, apart, apart.predictions[chosen], np.True_) if apart else {}
+    analysed = np.isfinite(training.targets).any(axis=1)
+    area = fit_area(model, places[analysed], fields, by_field) if is_placed(places[analysed]) and not anywhere else None
+    unplaced = np.array(data.ids)[~unused][analysed & np.isnan(places[:, 0])].tolist()
+    if 0 < len(unplaced) < analysed.sum() and not anywhere:
+        effect = "their fields count as new" if area else "the model cannot tell a new field by its position"
+        data.notes.append(f"No position for {listed(unplaced)}, so {effect}. Add lat and lon to the lab table.")
     held_out, coverage = _predict_held(model, data.samples, held) if held.any() else (model.held_out_, None)
     predictions = {name: held_out.predictions[name] for name in model.regressor_.methods_}
     predictions[CHOSEN] = held_out.predictions[chosen]

@@ -113,7 +113,8 @@ class Stop(Command, frozen=True):
         if (xrays := station.rig.xrays) and xrays.state != "on":  # the station's own scan turns itself off
             xrays.turn_off()
         survey = " The survey goes on until you end it (`soilfuse survey stop`)." * station.survey.running
-        return ("Stopping." if running else "No sample is being measured.") + survey, None
+        away = " The XRF is not connected, so this did not reach it." * bool(xrays and not xrays.connection.instrument)
+        return ("Stopping." if running else "No sample is being measured.") + survey + away, None
 
 
 class XraysOff(Command, frozen=True):
@@ -158,22 +159,27 @@ class _OnSample(Command, frozen=True, kw_only=True):
 class Void(_OnSample, frozen=True):
     def run(self, station: Station, dialogue: Dialogue) -> Outcome:
         if job := self.job_of_bag(station):
-            station.store.places.remove(job, self.sample)
+            station.store.places.set_voided(job, self.sample, True)
             return f"Bag {self.sample} is no longer tied to the survey.", None
         result = station.rig.results.amend(self.find(station).number, voided=True)
-        return f"Sample {self.sample} is voided. Its scans are kept, and `soilfuse unvoid` brings it back.", result
+        return f"Sample {self.sample} is voided. Its scans are kept.", result
 
 
 class Unvoid(_OnSample, frozen=True):
     def run(self, station: Station, dialogue: Dialogue) -> Outcome:
         store, job, sample = station.store, self.job or station.rig.job, checked_name(self.sample, "sample id")
         with store.transaction():
-            found = store.measurements.find(job, sample, voided=True)
+            if (job, sample) in store.places.bags(voided=True):
+                store.places.set_voided(job, sample, False)
+                return f"Bag {sample} is tied to the survey again.", None
+            found = store.measurements.last_voided(job, sample)
             if found is None or not store.scans.of(found.number):
                 raise InputError(f"Job {job} has no voided sample {sample} whose scans are still stored.")
             if (other := store.measurements.find(job, sample)) and other.mode == found.mode:
                 raise InputError(f"Job {job} has another sample {sample} by now. Relabel that one first.")
             store.measurements.update(found.number, voided=False)
+            if found.stage == "waiting":
+                return f"Sample {sample} waits for its files again.", None
             return f"Sample {sample} is back.", station.rig.results.reissue(found, station.rig.models[found.mode])
 
 
@@ -193,7 +199,8 @@ class Relabel(_OnSample, frozen=True, kw_only=True):
                 return f"Bag {self.sample} is now {sample}.", None
             found = self.find(station)
             job, sample = checked_name(self.to_job or found.job, "job name"), checked_name(self.to, "sample id")
-            if store.measurements.find(job, sample):
+            other = store.measurements.find(job, sample)
+            if other and not (other.mode != found.mode == "station" and store.places.find(job, sample)):  # a waypoint
                 raise InputError(f"Job {job} already has a sample {sample}. Void or relabel that one first.")
             changes: dict[str, Any] = {"job": job, "sample": sample}
             if found.fix_quality is None:  # any position came with the old id

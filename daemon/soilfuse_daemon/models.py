@@ -2,8 +2,10 @@
 
 import logging
 import shutil
+import sqlite3
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import get_args
 
@@ -19,10 +21,16 @@ log = logging.getLogger(__name__)
 
 
 class Models:
-    """`check` raises an InputError for a model that the instruments do not cover."""
+    """`check` raises an InputError for a model that the instruments do not cover. `keep` gets each one in use."""
 
-    def __init__(self, config: Config, board: Board, check: Callable[[Mode, Predictor], None]) -> None:
-        self._config, self._board, self._check = config, board, check
+    def __init__(
+        self,
+        config: Config,
+        board: Board,
+        check: Callable[[Mode, Predictor], None],
+        keep: Callable[[Model, bytes], None] = lambda model, content: None,
+    ) -> None:
+        self._config, self._board, self._check, self._keep_content = config, board, check, keep
         self._lock = threading.Lock()
         self._seen = {mode: self._stamp(mode) for mode in get_args(Mode)}
         self._predictors: dict[Mode, Predictor] = {}
@@ -32,6 +40,7 @@ class Models:
             self._predictors[mode] = (
                 self._predictor(mode, Model.load(path), str(path)) if is_named or path.exists() else Predictor()
             )
+            self._keep(mode)
 
     def __getitem__(self, mode: Mode) -> Predictor:
         """With no model of its own, moving mode uses the station's vis-NIR, and flags any known mismatch."""
@@ -73,9 +82,15 @@ class Models:
 
     def _take(self, mode: Mode, predictor: Predictor) -> None:
         self._predictors[mode] = predictor
+        self._keep(mode)
         log.info("The %s model is now %s.", mode, predictor.model and predictor.model.id)
         self._board.warn(f"model:{mode}", None)
         self._board.changed()
+
+    def _keep(self, mode: Mode) -> None:
+        if model := self._predictors[mode].model:
+            with suppress(sqlite3.OperationalError, OSError):  # a full disk must not stop the station
+                self._keep_content(model, self._config.model_path(mode).read_bytes())
 
     def _predictor(self, mode: Mode, model: Model, name: str) -> Predictor:
         if mode == "moving" and "visnir" not in model.layout.sensors:

@@ -27,7 +27,7 @@ class Predictor:
 
     def __init__(self, model: Model | None = None, stated: Sequence[Beam] = (), name: str = "The model") -> None:
         self.model, self.name = model, name
-        self.layout = model.layout if model else Layout()
+        self.layout, self.area = (model.layout, model.info.area) if model else (Layout(), None)
         known = self.layout.beams
         if stated and known:
             if len(stated) != len(known) or any(

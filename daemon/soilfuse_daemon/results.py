@@ -51,7 +51,10 @@ class Results:
                 prediction, units = _without_values([*flags, *(flag for each in reduced for flag in each.flags)]), {}
             else:
                 flags += predictor.mismatches(measurement.preparation, instruments)
-                prediction = predictor.predict(reduced, flags, measurement.mode, measurement.place)
+                place = measurement.place
+                if place is None and measurement.kind == "soil" and predictor.area:
+                    place = self._store.measurements.surveyed_place(measurement.job)
+                prediction = predictor.predict(reduced, flags, measurement.mode, place)
                 units = predictor.units
             live_time_s = sum(each.weight for each in reduced if each.sensor == "xrf")
             model = predictor.model.id if predictor.model else None
@@ -77,28 +80,24 @@ class Results:
             return self.publish(measurement, prediction, last.units, last.model, last.live_time_s)
 
     def reissue(self, measurement: Measurement, installed: Predictor) -> Result:
-        """Predicts a measurement again after a correction, which must not undo a `repredict`."""
+        """Predicts a measurement again after a correction, with the model of its last result."""
         return self.issue(measurement.number, self._own_predictor(measurement, installed))
 
     def move(self, measurement: Measurement, installed: Predictor, **changes: Any) -> Result | None:
         """As `amend`, for a change of position, which decides whether the model knows the soil's field."""
-        predictor, last = self._own_predictor(measurement, installed), self._store.measurements.result(measurement)
-        model = predictor.model
+        predictor, number = self._own_predictor(measurement, installed), measurement.number
         with self._store.transaction():
-            if (
-                model
-                and model.info.area
-                and last
-                and last.model == model.id
-                and self._store.scans.of(measurement.number)
-            ):
-                self._store.measurements.update(measurement.number, **changes)
-                return self.issue(measurement.number, predictor)
-            return self.amend(measurement.number, **changes)
+            if not (predictor.area and measurement.message):
+                return self.amend(number, **changes)
+            self._store.measurements.update(number, **changes)
+            if self._store.scans.of(number):
+                return self.issue(number, predictor)
+            place = self._store.measurements.get(number).place  # pruned, so its intervals cannot be worked out again
+            return self.amend(number, "untested_field" if place and not predictor.area.covers(place) else None)
 
     def keep_model(self, model: Model, content: bytes) -> None:
-        """For corrections to the results that it repredicts."""
-        self._store.run("INSERT OR IGNORE INTO settings VALUES (?, ?)", f"model {model.id}", content)
+        """For corrections to its results."""
+        self._store.run("INSERT OR IGNORE INTO models VALUES (?, ?)", model.id, content)
 
     def predictor_for(self, model: Model, name: str) -> Predictor:
         """For stored scans. The station's stated beams tell apart those that the model does not know."""
@@ -113,9 +112,7 @@ class Results:
         if last is None or (installed.model and installed.model.id == last.model):
             return installed
         if not (self._kept.model and self._kept.model.id == last.model):
-            if (
-                content := self._store.value("SELECT value FROM settings WHERE key = ?", f"model {last.model}")
-            ) is None:
+            if (content := self._store.value("SELECT content FROM models WHERE id = ?", last.model)) is None:
                 return installed
             self._kept = self.predictor_for(Model(content, "A stored model"), "A stored model")
         return self._kept

@@ -41,7 +41,7 @@ class Rig:
                 store.set(key, value)
         self.results = Results(store)
         self.track = Track(config.gnss, clock, board)
-        self.models = Models(config, board, self._check_model)
+        self.models = Models(config, board, self._check_model, self.results.keep_model)
         self.spectra: dict[str, tuple[Array, Array]] = {}  # the newest of each sensor, for the page
         self.xrays: Xrays | None = None
         self.visnir: Connection[VisNirInstrument] | None = None

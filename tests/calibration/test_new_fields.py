@@ -42,6 +42,8 @@ def test_a_real_model_gives_values_on_its_own_fields_and_none_on_one_where_its_p
     assert errors.mean() > 1  # the spectra alone give no sign of it
     flags = np.array(["untested_field" in each.flags for each in model.predict(own.samples.spectra, places=places)])
     assert flags.tolist() == new.tolist()
+    batches = replace(own, groups=np.arange(len(own.ids)) % 3)
+    assert calibrate(batches, method="visnir", validate="cv:1x3").area.elsewhere == {"visnir": {}}
 
 
 @pytest.mark.parametrize("side_m", [100, 4000, 300_000])
@@ -59,11 +61,12 @@ def test_one_field_vouches_for_no_other_unless_told_to():
         model = Model(calibrated(metres, anywhere=anywhere).model_bytes(), "model")
         assert model.predict(model.typical_row[None], places=[FARM.degrees(0.0, 2000.0)])[0].quality == quality
     metres[:10] = np.nan
-    assert calibrated(metres).area is None
+    partly = calibrated(metres)
+    assert (partly.area, "cannot tell a new field" in partly.data.notes[-1]) == (None, True)
 
 
 def test_only_decimal_degrees_in_a_lab_table_are_positions(tmp_path):
     rows = [["a", "51,5", "-4,25"], ["b", "51°30'N", "4°15'W"], ["c", 0, 0], ["d", 5700000, 500000], ["e", "", 4]]
-    table = [["id", "GPS Latitude", "Long (°)", "pH"], *([*row, "6,5"] for row in rows)]
+    table = [["id", "GPS Latitude", "Long (°)", "lat_sd", "lon_sd", "pH"], *([*row, 1, 1, "6,5"] for row in rows)]
     lab = read_lab(write_table(tmp_path / "lab.csv", table, delimiter=";"))
     assert (lab.places, lab.attributes) == ({"a": (51.5, -4.25)}, ["pH"])

@@ -208,3 +208,11 @@ def test_replacing_the_live_scans_keeps_those_from_files(tmp_path, model_path):
         look(lab)
         first, second = lab.measure("a", SOILS[2]), lab.measure("a", answers={"used_id": "replace"})
     assert (second.sensors, second.live_time_s, second.id == first.id) == (["visnir", "xrf"], 320, False)
+
+
+def test_a_waiting_sample_that_is_voided_and_brought_back_waits_again(lab, tmp_path):
+    write_sed(tmp_path / "visnir/a_nir_1.sed", SOILS[0])
+    look(lab.start())
+    for command in ("void", "unvoid"):
+        lab.do(command, sample="a")
+    assert (look(lab), len(lab.station.state().waiting_samples)) == ([], 1)

@@ -1,6 +1,7 @@
 """The procedure at a station, on emulators."""
 
 import json
+from base64 import b64encode
 from dataclasses import replace
 
 import numpy as np
@@ -15,7 +16,7 @@ from soilfuse_drivers.emulators.bench import NOTHING, Specimen
 from soilfuse_drivers.emulators.synthetic import SyntheticSoil
 from soilfuse_drivers.errors import InputError
 from soilfuse_drivers.scans import Beam
-from support.processes import wait_for
+from support.processes import soilfuse, wait_for
 from support.station import QUICK, SOILS, Lab, stored_results
 from support.synthetic import placed_model_bytes, synthetic_model_bytes
 
@@ -308,15 +309,20 @@ def test_a_position_outside_the_librarys_fields_revises_the_result(tmp_path):
     (model := tmp_path / "placed.onnx").write_bytes(placed_model_bytes())
     with Lab(tmp_path, model=model).start() as lab:
         assert "new_field" not in lab.measure("a").flags
+        lab.do("model", content=b64encode(synthetic_model_bytes()).decode())
         for place, is_new in (((52.0, 4.0), True), ((51.001, 4.05), False)):
             lab.do("positions", places={"a": place})
             result = stored_results(lab.state)[-1]
             assert ("new_field" in result["flags"], result["values"]["by field"] is None) == (is_new, is_new)
+        soilfuse("prune", "--state", lab.state, "--job", "default", "--yes")
+        lab.do("positions", places={"a": (52.0, 4.0)})
+        assert stored_results(lab.state)[-1]["quality"] == "rejected"
 
 
 def test_unvoid_brings_a_measurement_back_unless_its_id_is_taken(tmp_path, model_path):
     with Lab(tmp_path, model=model_path).start() as lab:
         first = lab.measure("a")
+        lab.measure("a", SOILS[2], answers={"used_id": "replace", "position": "cancel"}, expect="failed")
         lab.do("void", sample="a")
         lab.measure("a", SOILS[1])
         lab.do("unvoid", sample="a", expect="refused")

@@ -24,7 +24,7 @@ from support.data import estimates
 from support.processes import soilfuse, wait_for
 from support.station import SOILS, Lab, stored_results
 from support.survey import FIELD, DrivingClock, drive, start_survey
-from support.synthetic import synthetic_model_bytes, write_table
+from support.synthetic import placed_model_bytes, synthetic_model_bytes, write_table
 
 
 @pytest.fixture
@@ -306,10 +306,24 @@ def test_a_bag_is_measured_under_its_waypoints_id_and_a_mistaken_one_is_mended(l
     lab.do("relabel", sample="B1", to="B3")
     lab.do("void", sample="B2")
     assert [sample for _, sample in lab.station.store.places.bags()] == ["B3"]
+    lab.do("unvoid", sample="B2")
+    assert len(lab.station.store.places.bags()) == 2
     assert "survey goes on" in lab.do("stop").message
     points = {result["sample"] for result in finished(lab)}
     sample, lat, lon = soilfuse("select", "--state", lab.state, "-n", 1).stdout.splitlines()[-1].split()
     lab.bench.ground = None
     lab.do("measure", sample=min(points - {sample}), expect="refused")
-    result = lab.measure(sample)
+    lab.do("void", sample=lab.measure(sample).sample)
+    result = lab.do("relabel", sample=lab.measure("typo").sample, to=sample).data
     assert (result.mode, result.lat, result.lon) == ("station", float(lat), float(lon))
+
+
+def test_a_new_field_stays_new_while_the_receiver_has_no_fix(tmp_path):
+    (model := tmp_path / "placed.onnx").write_bytes(placed_model_bytes())
+    with Lab(tmp_path, None, "asd", model, DrivingClock()) as lab:
+        drive(start_survey(lab), 10)
+        lab.clock.has_fix = False
+        drive(lab, 15)
+        results = finished(lab)[3:]
+    assert {result["lat"] is None for result in results} == {True, False}
+    assert all("new_field" in result["flags"] for result in results)

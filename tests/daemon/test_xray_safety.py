@@ -193,3 +193,14 @@ def test_stop_ends_a_scan_that_was_started_on_the_instrument(tmp_path, xrf):
         wait_for(lambda: lab.xrf.tube.beam and (xrf == "sciaps" or lab.station.state().xrays == "on"))
         lab.do("stop")
         assert (lab.xrf.tube.beam, lab.station.state().xrays) == (None, "off")
+
+
+def test_a_triggered_scan_whose_link_drops_may_be_on_until_it_is_reached_again(tmp_path):
+    with Lab(tmp_path, visnir=None, clock=SteppedClock(0.05), timeout_s=0.5).start() as lab:
+        lab.xrf.pull_trigger(Beam(45, 30, 900))
+        wait_for(lambda: lab.station.state().xrays == "on")
+        lab.xrf.faults.inject("unplug")
+        wait_for(lambda: lab.station.state().xrays == "may_be_on")
+        lab.xrf.faults.clear()
+        wait_for(lambda: lab.station.state().xrays == "off")
+        assert lab.xrf.tube.beam is None

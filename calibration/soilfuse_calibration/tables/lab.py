@@ -138,7 +138,7 @@ def _places(columns: dict[str, Column]) -> dict[str, Place]:
             cell for name in filter(heading.fullmatch, columns) for cell in columns[name].cells
         ):
             with suppress(ValueError):
-                degrees[sample] = numbers.parse(text, decimal)
+                degrees.setdefault(sample, numbers.parse(text, decimal))
     return {
         sample: (lat[sample], lon[sample]) for sample in lat if sample in lon and is_place(lat[sample], lon[sample])
     }

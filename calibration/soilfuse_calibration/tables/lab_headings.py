@@ -12,13 +12,14 @@ _UNIT = (
 )
 _WITH_UNIT = re.compile(rf"(.+?)(?: ?[(\[] ?({_UNIT}|-) ?[)\]]|,? ({_UNIT})|_?(%))", re.IGNORECASE)
 _SYSTEM = r"(gps|utm|wgs ?84|decimal|point|coords?|coordinate)?[ _.]?"
+_DEGREES = r"([\W_]*(dd|deg(rees)?|dec(imal)?|wgs ?84|n|e)){0,3}[\W_]*([(\[].*)?"  # and so not lat_sd
 COORDINATES = {
-    "lat": re.compile(rf"{_SYSTEM}lat(itude)?([ _.(\[].*)?", re.IGNORECASE),
-    "lon": re.compile(rf"{_SYSTEM}(lon|lng|long(itude)?)([ _.(\[].*)?", re.IGNORECASE),
+    "lat": re.compile(rf"{_SYSTEM}lat(itude)?{_DEGREES}", re.IGNORECASE),
+    "lon": re.compile(rf"{_SYSTEM}(lon|lng|long(itude)?){_DEGREES}", re.IGNORECASE),
 }
 _NOT_AN_ATTRIBUTE = re.compile(
-    "|".join(heading.pattern for heading in COORDINATES.values())
-    + rf"|{_SYSTEM}(east(ing)?|north(ing)?|x|alt|altitude|elev|elevation)([ _.(].*)?|[xy]coord.*|utm[ _.]?[en]"
+    rf"{_SYSTEM}(lat|latitude|lon|lng|long|longitude)([ _.(\[].*)?"
+    rf"|{_SYSTEM}(east(ing)?|north(ing)?|x|alt|altitude|elev|elevation)([ _.(].*)?|[xy]coord.*|utm[ _.]?[en]"
     r"|(field|site|plot|block|group|batch|set|fold|rep|replicate|depth|date|year|time"
     r"|sample|lab|row|index|no)([ _.(#].*)?"
     rf"|(.*[ _])?id|unnamed.*|{LIVE_TIME_COLUMN}",

@@ -18,12 +18,18 @@ T = TypeVar("T", bound=Instrument)
 class Connection(Generic[T]):
     """`on_open` prepares and checks each new link, and refuses it by raising. `session` counts the links."""
 
-    def __init__(self, connect: Callable[[], T], on_open: Callable[[T], None], board: Board) -> None:
+    def __init__(
+        self,
+        connect: Callable[[], T],
+        on_open: Callable[[T], None],
+        board: Board,
+        on_close: Callable[[T], None] = lambda instrument: None,
+    ) -> None:
         self.instrument: T | None = None
         self.problem = "Connecting."
         self.session = 0
         self.lock = threading.RLock()
-        self._connect, self._on_open, self._board = connect, on_open, board
+        self._connect, self._on_open, self._on_close, self._board = connect, on_open, on_close, board
 
     @contextmanager
     def use(self) -> Iterator[T]:
@@ -59,6 +65,7 @@ class Connection(Generic[T]):
     def close(self, problem: str = "Closed.") -> None:
         with self.lock:
             if self.instrument is not None:
+                self._on_close(self.instrument)
                 self.instrument.close()
             self.instrument = None
             if problem != self.problem:

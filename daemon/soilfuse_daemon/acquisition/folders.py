@@ -126,15 +126,7 @@ class Folders:
             if each.scan.sensor == sensor:
                 by_sample.setdefault(checked_name(each.sample, "sample id"), []).append(each)
         digests = {digest, *(each.digest for filed in by_sample.values() for each in filed)}
-        if len(by_sample) == 1:
-            for own in digests:
-                self._refuse_copy(sensor, own, path)
-        else:  # a file of many samples grows, and its earlier ones stay as they are, even if voided since
-            by_sample = {
-                sample: filed
-                for sample, filed in by_sample.items()
-                if not all(self._taken_as(sensor, each.digest) for each in filed)
-            }
+        by_sample = self._not_yet_taken(sensor, path, by_sample)
         failures: list[str] = []
         for sample, filed in by_sample.items():
             measurement = self._store.measurements.find(job, sample)
@@ -148,6 +140,18 @@ class Folders:
             self.settle(measurement.number)
         self._store.run_each("INSERT OR IGNORE INTO files VALUES (?, ?, ?)", [(each, sensor, name) for each in digests])
         return " ".join(map(advice, dict.fromkeys(failures)))
+
+    def _not_yet_taken(self, sensor: Sensor, path: Path, by_sample: dict[str, list[Filed]]) -> dict[str, list[Filed]]:
+        """A file of many samples grows, and its earlier ones stay as they are, even if voided since."""
+        fresh = {}
+        for sample, filed in by_sample.items():
+            names = [Path(self._taken_as(sensor, each.digest)).name for each in filed]
+            own = [each for each, name in zip(filed, names) if name in ("", path.name)]
+            if len(by_sample) == 1 and not own:
+                self._refuse_copy(sensor, filed[0].digest, path)
+            if len(by_sample) == 1 or "" in names:
+                fresh[sample] = own
+        return fresh
 
     def _taken_as(self, sensor: Sensor, digest: bytes) -> str:
         return self._store.value("SELECT name FROM files WHERE digest = ? AND sensor = ?", digest, sensor) or ""

@@ -34,7 +34,7 @@ class Xrays:
     ) -> None:
         self._store, self._board, self._check = store, board, check
         self.state: XrayState = "may_be_on" if store.setting(_MARK) else "off"
-        self.connection = Connection(connect, self._on_open, board)
+        self.connection = Connection(connect, self._on_open, board, self._on_close)
 
     def scan(self, beam: Beam, enough: Enough, stop: threading.Event, keep: Callable[[XrfScan], T]) -> T:
         """`keep` stores the scan. It runs once the beam is off, and also if that could not be confirmed."""
@@ -83,6 +83,12 @@ class Xrays:
         if self.state != "off":
             self._turn_off(instrument)
         self._check(instrument)
+
+    def _on_close(self, instrument: XrfInstrument) -> None:
+        if self.state == "off" and instrument.reports_beam():
+            self._set("may_be_on")
+            with suppress(sqlite3.OperationalError):
+                self._store.set(_MARK, "fired")
 
     def _turn_off(self, instrument: XrfInstrument, in_any_case: bool = False) -> None:
         try:

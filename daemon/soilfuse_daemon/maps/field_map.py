@@ -70,7 +70,7 @@ def attribute_map(
     """With no attribute named, the first. Rejected results have no values, so they never reach it."""
     units: dict[str, str] = {}
     found, unvalued = array("d"), array("d")
-    is_synthetic = False
+    is_synthetic, degraded = False, 0
     for result in (result for page in store.measurements.results(selection) for result in page):
         if result.units.items() - units.items():
             merge_units(units, result)
@@ -85,6 +85,7 @@ def attribute_map(
         else:
             found.extend((result.lat, result.lon, value, max(hi - value, value - lo), result.mode == "station"))
             is_synthetic |= "synthetic" in result.flags
+            degraded += result.quality == "degraded"
     if attribute and units and attribute not in units:
         raise InputError(f'The results have no attribute "{attribute}". They have {listed(units, 30)}.')
     lat, lon, values, halves, is_stop = np.frombuffer(found).reshape(-1, 5).T
@@ -106,6 +107,8 @@ def attribute_map(
     caption = (
         f"{'SYNTHETIC soil. ' * is_synthetic}{len(track)} moving results and {len(stops)} station samples; "
         f"{len(unvalued) // 2} without a value are left out. {grid.cell_m:g} m cells."
+        + f" {degraded} results are degraded: see their flags."
+        * bool(degraded)
     )
     estimates = np.maximum(estimates, 0 if values.min() >= 0 else -np.inf)
     return FieldMap(

@@ -13,6 +13,7 @@ from soilfuse_daemon.messages import Kind, Mode, Result
 from soilfuse_daemon.store.database import Database
 
 _PAGE = 2000
+_BY_ID = "job = ? AND sample = ? AND +kind = 'soil'"
 _RESULT = msgspec.json.Decoder(Result)
 
 
@@ -101,12 +102,21 @@ class Measurements:
             for row in self._db.rows(f"SELECT {_COLUMNS} FROM measurements WHERE {condition}", *values)
         ]
 
-    def find(self, job: str, sample: str, voided: bool = False) -> Measurement | None:
-        """The soil that has this id now, or the last voided one that had it."""
-        found = self.where(
-            "job = ? AND sample = ? AND +kind = 'soil' AND voided = ? ORDER BY number DESC LIMIT 1", job, sample, voided
-        )
+    def find(self, job: str, sample: str) -> Measurement | None:
+        """The soil that has this id now."""
+        found = self.where(f"{_BY_ID} AND NOT voided ORDER BY number DESC LIMIT 1", job, sample)
         return found[0] if found else None
+
+    def last_voided(self, job: str, sample: str) -> Measurement | None:
+        """A void is a measurement's last message, unless it has none because it waits for files."""
+        found = self.where(f"{_BY_ID} AND voided ORDER BY message DESC NULLS FIRST LIMIT 1", job, sample)
+        return found[0] if found else None
+
+    def surveyed_place(self, job: str) -> Place | None:
+        """Where this job's survey last had a fix."""
+        recent = f"SELECT * FROM measurements WHERE job = ? AND mode = 'moving' ORDER BY number DESC LIMIT {_PAGE}"
+        found = self._db.rows(f"SELECT lat, lon, flags FROM ({recent}) WHERE lat IS NOT NULL LIMIT 1", job)
+        return real_place(*found[0]) if found else None
 
     def has(self, job: str, mode: Mode) -> bool:
         return bool(self.where("job = ? AND mode = ? LIMIT 1", job, mode))

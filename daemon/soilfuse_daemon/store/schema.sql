@@ -74,5 +74,9 @@ CREATE TABLE places (
     lat REAL,
     lon REAL,
     nearby TEXT,              -- for a bag, JSON: the numbers of the moving measurements around it
+    voided INTEGER NOT NULL DEFAULT 0,
     PRIMARY KEY (job, sample)
 ) WITHOUT ROWID;
+
+-- Each model that has been used, so that a correction can run a result's own.
+CREATE TABLE models (id TEXT NOT NULL UNIQUE, content BLOB NOT NULL);
