@@ -86,11 +86,11 @@ def drain(name, folder, port, count, count_one_at_a_time):
     row(name, ours, *(ours / each for each in theirs))
 
 
-def measuring(name, folder, port, web, pipelines_ms):
+def measuring(name, folder, port, web, pipelines_ms, visnir="ocean"):
     folder.mkdir()
     (model := folder / "model.onnx").write_bytes(synthetic_model_bytes(None))
     with (
-        Lab(folder, model=model, web=web, mqtt={"host": "127.0.0.1", "port": port}) as lab,
+        Lab(folder, visnir=visnir, model=model, web=web, mqtt={"host": "127.0.0.1", "port": port}) as lab,
         Subscriber(port) as subscriber,
         lab.daemon() as daemon,
     ):
@@ -136,6 +136,7 @@ def main(folder):
         print(f"The chemotools pipelines take {pipelines_ms:.1f} ms a prediction.")
         row("after 40 samples", "MB", "idle % of a core", "ms from last spectrum to subscriber", "pipelines ÷ that")
         measuring("without the page", folder / "plain", broker.port, {"enabled": False}, pipelines_ms)
+        measuring("the same, with an ASD", folder / "asd", broker.port, {"enabled": False}, pipelines_ms, "asd")
         measuring("with the page", folder / "page", broker.port, {"port": free_port()}, pipelines_ms)
 
 
