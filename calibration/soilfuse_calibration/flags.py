@@ -19,7 +19,8 @@ FAILURES = {
     "empty_window": "The spectrum shows none of a soil's lines. Put a filled cup on the window.",
     "voltage_too_high": "The tube ran above the voltage that it reported. Restart the XRF and measure again.",
     "voltage_too_low": "The tube ran below the voltage that it reported. Restart the XRF and measure again.",
-    "wrong_beam": "The scan's voltage, current or filter is not the model's. Measure with the model's beams.",
+    "wrong_beam": "The scan's voltage, current or filter is not the model's or the procedure's. "
+    "Measure with their beams, and turn off any automatic current on the XRF.",
     "not_covered": "The scan does not span the model's wavelengths or energies.",
 }
 # These record something that was put right, and leave the quality as it is.

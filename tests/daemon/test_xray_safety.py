@@ -148,7 +148,7 @@ def test_the_terminal_fires_nothing_without_an_answer_and_stops_on_ctrl_c(tmp_pa
                 wait_for(lambda: lab.xrf.tube.beam)
                 terminal.send_signal(end)
                 terminal.wait(10)
-            wait_for(lambda: lab.status()["state"] == "ready", 5)
+            wait_for(lambda: lab.status()["state"] == "ready", 10)
             assert lab.xrf.tube.beam is None
 
 
@@ -204,3 +204,11 @@ def test_a_triggered_scan_whose_link_drops_may_be_on_until_it_is_reached_again(t
         lab.xrf.faults.clear()
         wait_for(lambda: lab.station.state().xrays == "off")
         assert lab.xrf.tube.beam is None
+
+
+def test_a_scan_at_another_current_than_was_asked_is_kept_and_flagged_with_no_model_too(tmp_path):
+    with Lab(tmp_path, "sciaps", None).start() as lab:
+        assert "wrong_beam:xrf" not in lab.measure("a").flags
+        lab.xrf.always_sets_current = True
+        assert "wrong_beam:xrf" in lab.measure("b").flags
+        assert "automatic current" in lab.prompts[-1]["text"]

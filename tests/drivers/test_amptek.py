@@ -1,5 +1,7 @@
 import os
 import signal
+import subprocess
+import sys
 import threading
 import time
 from contextlib import closing
@@ -13,7 +15,7 @@ from soilfuse_drivers.emulators.clocks import SteppedClock
 from soilfuse_drivers.errors import InstrumentError, ScanRefusedError
 from soilfuse_drivers.scans import Beam
 from soilfuse_drivers.xray_lines import energy_scale
-from soilfuse_drivers.xrf import dp5, mini_x2
+from soilfuse_drivers.xrf import dp5, guarded_tube, mini_x2
 from soilfuse_drivers.xrf.amptek_packets import Request, encode
 from soilfuse_drivers.xrf.guarded_tube import GuardedTube
 from support.processes import wait_for
@@ -107,3 +109,46 @@ def test_the_guard_turns_off_a_tube_whose_link_comes_back(emulator, tube):
     emulator.tube_faults.clear()
     wait_for(lambda: emulator.tube.beam is None, 5)
     assert emulator.tube.exposures == 1
+
+
+def test_the_tubes_ramp_is_not_counted_by_a_detector_that_starts_when_configured(emulator):
+    emulator.detector.counts_when_configured, emulator.controller.ramp_s = True, 3.0
+    beam = Beam(45, 30, 6)
+    with closing(emulator.settings.connect(emulator.bench.clock)) as driver:
+        scan = driver.expose(beam, lambda scan: False, threading.Event())
+        driver.ensure_off()
+    assert scan.counts.sum() / scan.live_time_s == pytest.approx(
+        SOILS[0].rates(beam, scan.energies_kev).sum(), rel=0.02
+    )
+    assert any(b"MCAE=OFF;" in data for _, data in emulator.detector.requests)
+
+
+def test_old_firmware_is_named_on_connecting(emulator):
+    emulator.detector.firmware = 6, 7
+    with pytest.raises(InstrumentError, match=r"has firmware 6\.07, and soilfuse needs 6\.08"):
+        emulator.settings.connect(emulator.bench.clock)
+
+
+def test_the_guards_late_answer_does_not_pass_for_the_next_one(emulator, tube, monkeypatch):
+    (guard,) = (child for child in psutil.Process().children() if emulator.settings.usb_backend in child.cmdline())
+    guard.suspend()
+    with monkeypatch.context() as impatient, pytest.raises(InstrumentError, match="does not answer"):
+        impatient.setattr(guarded_tube, "_REPLY_S", 0.1)
+        tube.heartbeat()
+    guard.resume()
+    tube.start("fire", kv=45, ua=30, seconds=600)
+    tube.turn_off()
+    assert (emulator.tube.beam, emulator.tube.exposures) == (None, 1)
+
+
+def test_on_windows_the_guard_gets_a_console_of_its_own(monkeypatch):
+    def start(command, **options):
+        raise OSError(options.get("creationflags"))
+
+    # The flags' values are those of Windows' CreateProcess.
+    for name, value in {"CREATE_NO_WINDOW": 0x08000000, "CREATE_NEW_PROCESS_GROUP": 0x200, "Popen": start}.items():
+        monkeypatch.setattr(subprocess, name, value, raising=False)
+    with monkeypatch.context() as windows, pytest.raises(OSError) as started:
+        windows.setattr(sys, "platform", "win32")
+        GuardedTube("usb.backend.libusb1")
+    assert started.value.args == (0x08000200,)

@@ -1,5 +1,6 @@
 import struct
 import threading
+import time
 from contextlib import closing
 
 import msgspec
@@ -11,6 +12,7 @@ from soilfuse_drivers.emulators.clocks import SteppedClock
 from soilfuse_drivers.errors import InputError, InstrumentError, ScanRefusedError
 from soilfuse_drivers.scans import Beam
 from soilfuse_drivers.xrf import bruker
+from soilfuse_drivers.xrf.bruker_assay import Assay
 from support.station import SOILS
 
 
@@ -103,3 +105,40 @@ def test_it_fires_only_when_armed_and_within_the_tubes_limits(rig):
     with pytest.raises(ScanRefusedError, match="not armed"):
         expose(driver)
     assert emulator.tube.exposures == 0
+
+
+def test_a_complete_that_comes_late_is_not_taken_for_the_next_scans(rig):
+    emulator, driver = rig
+    emulator.bench.clock.real_share, emulator.processing_s = 0.1, 6.0  # past the 0.4 s of quiet that also means off
+    expose(driver, 900, lambda scan: True)
+    driver.ensure_off()
+    assert expose(driver, 900, lambda scan: scan.real_time_s >= 6).real_time_s == 6
+    driver.ensure_off()
+    assert (emulator.tube.beam, emulator.tube.exposures) == (None, 2)
+
+
+def test_an_open_door_is_named_at_once_and_the_link_is_kept(rig):
+    emulator, driver = rig
+    emulator.tube.interlock_open, started = True, time.monotonic()
+    with pytest.raises(ScanRefusedError, match="Nose Door Open"):
+        expose(driver)
+    assert emulator.last_report.startswith("<InfoReport") and time.monotonic() < started + 1.0  # the timeout
+    driver.ensure_off()
+    assert [request.text for request in emulator.requests].count("Stop") == 1
+
+
+def test_a_harmless_report_does_not_end_a_scan(rig):
+    emulator, driver = rig
+    emulator.last_report = '<InfoReport TxMsgID="7" UserAckable="No">Battery at 50 %</InfoReport>'
+    assert expose(driver).real_time_s == 10
+
+
+def test_only_a_scans_own_spectra_and_complete_count():
+    assay = Assay(began_s=100, earlier_end_s=99, timeout_s=8)
+    assay.hear_complete(100.5)
+    assert assay.complete_s is None
+    heard = [assay.hear_spectrum(packet, 101 + second) for second, packet in enumerate([9, 1, 2, 2, 3, 5, 6])]
+    assert heard == [False, True, True, False, True, False, True]
+    assay.earlier_end_s = 99.9
+    assay.hear_complete(107.5)  # which the earlier scan could still have sent
+    assert (assay.is_over(107.6), assay.is_over(110.3)) == (False, True)

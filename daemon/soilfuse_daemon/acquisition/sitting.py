@@ -5,10 +5,12 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import partial
 
 from soilfuse_calibration.flags import FAILURES, advice, fails, name_of
 from soilfuse_calibration.prepare import Reduced, Taken
+from soilfuse_calibration.xrf_checks import is_beam
 from soilfuse_daemon.acquisition.dialogue import GO, Dialogue
 from soilfuse_daemon.acquisition.whites import WhiteRefusedError
 from soilfuse_daemon.acquisition.xrays import MAY_BE_ON
@@ -155,7 +157,7 @@ class Sitting:
             self._dialogue.show(doing, 0)
             enough = partial(self._enough, doing, index, beam, number)
             if trouble := _trouble(
-                self._rig.xrays.scan(beam, enough, self._dialogue.stop, lambda scan: self._keep(scan, number))
+                self._rig.xrays.scan(beam, enough, self._dialogue.stop, partial(self._keep, number=number, beam=beam))
             ):
                 return trouble
             del beams[index]
@@ -184,12 +186,14 @@ class Sitting:
         )
         return live_time_s >= model.seconds_needed(index, rate, head, procedure.noise_share / len(model.layout.beams))
 
-    def _keep(self, scan: Scan, number: int, white: White | None = None) -> Reduced:
+    def _keep(self, scan: Scan, number: int, white: White | None = None, beam: Beam | None = None) -> Reduced:
         taken = Taken(scan, white.reference if white else None, self._first + number)
         with self._lock:
             stored = self._store(taken, white)
             self.new_scans += 1
             reduced = self.predictor.preparer.reduce(taken, self._is_soil)
+            if beam and isinstance(scan, XrfScan) and not is_beam(scan, beam) and not fails(reduced.flags):
+                reduced = replace(reduced, values=None, weight=0, flags=(*reduced.flags, "wrong_beam:xrf"))
             self.scanned[stored] = taken, reduced
         if scan.sensor == "visnir" and reduced.seen:
             self._rig.spectra["visnir"] = reduced.seen

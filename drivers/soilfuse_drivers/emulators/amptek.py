@@ -7,6 +7,7 @@ import struct
 import threading
 from abc import ABC, abstractmethod
 from contextlib import suppress
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 import msgspec
@@ -36,7 +37,8 @@ class _Device(UsbDevice, ABC):
         whole = (sum(data[:-2]) + int.from_bytes(data[-2:])) % 65536 == 0
         kind, reply = self._answer(*self.requests[-1]) if whole else (_BAD_CHECKSUM, b"")
         frame = b"\xf5\xfa" + kind.to_bytes(2) + len(reply).to_bytes(2) + reply
-        self.queues[0x81] += self.faults.reply(frame + ((65536 - sum(frame)) & 0xFFFF).to_bytes(2), kind >> 8 == 0x81)
+        frame += ((65536 - sum(frame)) & 0xFFFF).to_bytes(2)
+        self.faults.deliver(self.faults.reply(frame, kind >> 8 == 0x81), self.queues[0x81].extend)
 
     @abstractmethod
     def _answer(self, kind: int, data: bytes) -> tuple[int, bytes]: ...
@@ -46,6 +48,8 @@ class _Detector(_Device):
     def __init__(self, bench: Bench, tube: Tube, faults: Faults) -> None:
         super().__init__(bench, tube, faults)
         self.counter = Counter(bench, tube)
+        self.firmware = 6, 9
+        self.counts_when_configured = True  # as one stored with MCAE=ON does
         self._preset_s = np.inf
         self._counted_to: float | None = None
 
@@ -61,8 +65,10 @@ class _Detector(_Device):
                 return 0x8108, self.counter.counts.astype("<u4").view(np.uint8).reshape(-1, 4)[
                     :, :3
                 ].tobytes() + self._status()
-            case 0x2004 if preset := re.search(rb"PRET=([\d.]+);", data):
+            case 0x2004 if self.firmware >= (6, 8) and (preset := re.search(rb"PRET=([\d.]+);", data)):
                 self._preset_s = float(preset[1])
+                if self.counts_when_configured and b"MCAE=OFF;" not in data:
+                    self._counted_to = self.bench.clock.monotonic()
             case 0xF001:
                 self.counter = Counter(self.bench, self.tube)
             case 0xF002 | 0xF003:
@@ -77,6 +83,7 @@ class _Detector(_Device):
         struct.pack_into("<II", block, 0, round(slow * counter.real_s / (counter.live_s or 1)), slow)
         block[12:16] = bytes([milliseconds % 100]) + (milliseconds // 100).to_bytes(3, "little")
         struct.pack_into("<I2xI", block, 20, milliseconds, 20001)
+        block[24] = self.firmware[0] << 4 | self.firmware[1]
         block[32:34] = round((self.tube.detector_c + 273.15) * 10).to_bytes(2)
         block[35] = 0x0A | 0x20 * (self._counted_to is not None)
         return bytes(block)
@@ -87,7 +94,9 @@ class _MiniX2(_Device):
 
     def __init__(self, bench: Bench, tube: Tube, faults: Faults) -> None:
         super().__init__(bench, tube, faults)
+        self.ramp_s = 0.0  # for which it gives half the current that is set
         self._set: Beam | None = None
+        self._set_s = 0.0
         self._warm_until: float | None = None
         self._stamp = b""
 
@@ -98,6 +107,7 @@ class _MiniX2(_Device):
             if kv and ua and not (10 <= kv <= 50 and 5 <= ua <= 200):
                 return _BAD_PARAMETER, data
             self._set, self._warm_until = Beam(kv, ua, 0, self.bench.filters[-1]) if kv and ua else None, None
+            self._set_s = self.bench.clock.monotonic()
         elif kind == 0xF033:
             self._set, self._warm_until = Beam(20, 20, 0), self.bench.clock.monotonic() + _WARM_UP_S
         elif kind == 0x030B:
@@ -120,8 +130,11 @@ class _MiniX2(_Device):
             self._set, self._warm_until, self.tube.maintenance_due = None, None, False
         if self._set is None or self.tube.interlock_open:
             self.tube.beam = None
-        elif self.tube.beam != self._set:
+            return
+        if self.tube.beam is None:
             self.tube.fire(self._set)
+        is_ramping = self.bench.clock.monotonic() < self._set_s + self.ramp_s
+        self.tube.beam = replace(self._set, current_ua=self._set.current_ua / 2) if is_ramping else self._set
 
     def _status(self) -> bytes:
         beam, block = self.tube.beam or Beam(0, 0, 0), bytearray(64)

@@ -27,6 +27,7 @@ class BrukerEmulator:
         self.armed = True
         self.time_unit_s = 1.0  # real units may send milliseconds
         self.reports_stop = True  # what follows a stop is not documented
+        self.processing_s = 4.0  # from a stop to its "Complete"; the next scan can start meanwhile
         self.start_up_s = 0.0  # at worst case, a stop is lost meanwhile
         self.last_report = ""  # which a real unit repeats
         self._logged_in = False
@@ -99,21 +100,28 @@ class BrukerEmulator:
         for packet in range(1, int(beam.duration_s) + 1):
             self.bench.clock.sleep(1.0)
             if self.tube.interlock_open:
-                self.tube.beam = None
                 self.last_report = (
-                    f'<ErrorReport TxMsgID="{len(self.requests)}" UserAckable="Yes">'
-                    "Nose Door Open. Close it to Continue.</ErrorReport>"
+                    f'<InfoReport TxMsgID="{len(self.requests)}" UserAckable="Yes">'
+                    "Nose Door Open. Close it to Continue.</InfoReport>"
                 )
-            if self.last_report and (self.tube.interlock_open or packet == 2):
+                self.tube.beam = None
                 self._xml(self.last_report)
-            if stop.is_set() or self.tube.beam is None:
+                return  # nothing more is known to follow
+            if self.last_report and packet == 2:
+                self._xml(self.last_report)
+            if stop.is_set():
                 break
             counter.count(1.0)
-            self._send(0x800B, struct.pack("<iff", packet, counter.offset_kev * 1000, counter.gain_kev * 1000))
-            self._send(0x8001, self._spectrum(beam, counter, packet), is_spectrum=True)
-        self.tube.beam = None
-        if self.reports_stop or not stop.is_set():
-            self._xml('<Status parameter="Assay">Complete</Status>', 0x8018)
+            if packet == int(beam.duration_s):
+                self.tube.beam = None
+            calibration = struct.pack("<iff", packet, counter.offset_kev * 1000, counter.gain_kev * 1000)
+            self._send(_frame(0x800B, calibration) + _frame(0x8001, self._spectrum(beam, counter, packet)), True)
+        if counter.real_s < int(beam.duration_s):
+            self.tube.beam = None
+            if not self.reports_stop:
+                return
+            self.bench.clock.sleep(self.processing_s)
+        self._xml('<Status parameter="Assay">Complete</Status>', 0x8018)
 
     def _spectrum(self, beam: Beam, counter: Counter, packet: int) -> bytes:
         header = bytearray(208)
@@ -127,13 +135,19 @@ class BrukerEmulator:
         return bytes(header) + counter.counts.astype("<u4").tobytes()
 
     def _xml(self, text: str, kind: int = 0x8017) -> None:
-        self._send(kind, f'<?xml version="1.0" encoding="utf-8"?>{text}'.encode())
+        self._send(_frame(kind, f'<?xml version="1.0" encoding="utf-8"?>{text}'.encode()))
 
-    def _send(self, kind: int, payload: bytes, is_spectrum: bool = False) -> None:
-        frame = b"\x03\x02\x00\x00" + struct.pack("<HI", kind, len(payload)) + payload + b"\x06\x2a\xff\xff"
+    def _send(self, frames: bytes, is_spectrum: bool = False) -> None:
+        self.faults.deliver(frames, lambda data: self._write(data, is_spectrum))
+
+    def _write(self, frames: bytes, is_spectrum: bool) -> None:
         with self._sending:
             if connection := self._connection:
                 try:
-                    connection.sendall(self.faults.reply(frame, is_spectrum))
+                    connection.sendall(self.faults.reply(frames, is_spectrum))
                 except OSError:
                     hang_up(connection)
+
+
+def _frame(kind: int, payload: bytes) -> bytes:
+    return b"\x03\x02\x00\x00" + struct.pack("<HI", kind, len(payload)) + payload + b"\x06\x2a\xff\xff"

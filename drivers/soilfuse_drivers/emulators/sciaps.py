@@ -3,6 +3,7 @@
 import json
 import socket
 import threading
+import time
 from http.client import parse_headers
 from typing import Any
 
@@ -19,6 +20,7 @@ _FACTORY_BEAM = {
     "filterPosition": 2,
     "beamTimeMs": 30000,
     "enabled": True,
+    "setCountRate": 90000,
     "maxCountRate": 0,
 }
 
@@ -27,6 +29,7 @@ class SciApsEmulator:
     def __init__(self, bench: Bench) -> None:
         self.bench, self.faults, self.tube = bench, Faults(), Tube()
         self.requests: list[str] = []
+        self.always_sets_current = False  # at worst case, even with no setCountRate
         self._abort = threading.Event()
         self._firing = threading.Lock()
         self._server = LoopbackServer(self._serve)
@@ -50,11 +53,15 @@ class SciApsEmulator:
         with connection.makefile("rb") as stream:
             method, _, rest = stream.readline().decode().partition(" ")
             body = stream.read(int(parse_headers(stream).get("Content-Length", 0)))
-        self.requests.append(f"{method} {rest.partition(' ')[0].removeprefix('/api/v2')}")
-        reply = self._handle(self.requests[-1], body)
+        request = f"{method} {rest.partition(' ')[0].removeprefix('/api/v2')}"
+        self.requests.append(request)
+        time.sleep(self.faults.delays_s()[0])  # each request has its own connection, so another can overtake it
+        reply = self._handle(request, body)
         content = json.dumps(reply).encode()
         head = f"HTTP/1.1 {'200 OK' if reply else '404 Not Found'}\r\nContent-Length: {len(content)}\r\n\r\n"
-        connection.sendall(self.faults.reply(head.encode() + content))
+        for delay_s in self.faults.delays_s():
+            time.sleep(delay_s)
+            connection.sendall(self.faults.reply(head.encode() + content))
         connection.recv(1)  # held open, so that silence is not taken for a hang-up
 
     def _handle(self, request: str, body: bytes) -> dict[str, Any] | None:
@@ -81,7 +88,10 @@ class SciApsEmulator:
     def _acquire(self, settings: dict[str, Any]) -> dict[str, Any]:
         position = settings["filterPosition"]
         filter_text = "".join(self.bench.filters[position : position + 1])
-        beam = Beam(settings["voltage"], settings["current"], settings["beamTimeMs"] / 1000, filter_text)
+        current_ua = settings["current"]
+        if settings.get("setCountRate") or self.always_sets_current:
+            current_ua *= 1.4  # as if to reach that rate
+        beam = Beam(settings["voltage"], current_ua, settings["beamTimeMs"] / 1000, filter_text)
         counter = Counter(self.bench, self.tube)
         with self._firing:
             self._abort.clear()

@@ -1,10 +1,12 @@
 """The loopback server that emulators talk through, and the faults that tests put on it."""
 
+import random
 import socket
 import socketserver
 import threading
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
@@ -17,11 +19,28 @@ class UnpluggedError(ConnectionError):
     pass
 
 
+@dataclass
+class Disorder:
+    """A `share` of the replies comes late, and as many come twice. A late one is overtaken by those after it."""
+
+    rng: random.Random
+    latest_s: float  # of real time
+    share: float = 0.15
+
+    def delays_s(self) -> list[float]:
+        """One for each time that a reply is sent."""
+        delays = [self.rng.uniform(0, self.latest_s) if self.rng.random() < self.share else 0.0]
+        if self.rng.random() < self.share:
+            delays.append(self.rng.uniform(0, self.latest_s))
+        return sorted(delays)
+
+
 class Faults:
     """A fault starts after some spectra or seconds of a scan, and lasts until `clear`."""
 
     def __init__(self) -> None:
         self.active: Fault | None = None
+        self.disorder: Disorder | None = None
         self._armed: tuple[Fault, int] | None = None
 
     def inject(self, fault: Fault, after: int | None = None) -> None:
@@ -47,6 +66,19 @@ class Faults:
         if self.active == "corrupt":
             return np.random.default_rng(len(data)).bytes(len(data))
         return b"" if self.active == "silence" else data[: len(data) // 2] if self.active == "short" else data
+
+    def delays_s(self) -> list[float]:
+        return self.disorder.delays_s() if self.disorder else [0.0]
+
+    def deliver(self, data: bytes, send: Callable[[bytes], None]) -> None:
+        """Sends a reply at once, or as the disorder has it."""
+        for delay_s in self.delays_s():
+            if delay_s:
+                timer = threading.Timer(delay_s, send, [data])
+                timer.daemon = True
+                timer.start()
+            else:
+                send(data)
 
 
 class LoopbackServer(socketserver.ThreadingTCPServer):

@@ -16,7 +16,7 @@ from soilfuse_drivers.scans import Beam, XrfScan
 from soilfuse_drivers.usb_link import LIBUSB
 from soilfuse_drivers.xray_lines import energy_scale
 from soilfuse_drivers.xrf.amptek_packets import DETECTOR_STATUS, open_usb
-from soilfuse_drivers.xrf.dp5 import Dp5
+from soilfuse_drivers.xrf.dp5 import OLDEST_FIRMWARE, Dp5
 from soilfuse_drivers.xrf.guarded_tube import GuardedTube
 
 _RAMP_S = 10.0
@@ -63,7 +63,14 @@ class Amptek:
 
     def poll(self) -> None:
         self._warm_up = self._tube.warm_up_due()
-        if not self._detector.status().configured:
+        status = self._detector.status()
+        if status.firmware < OLDEST_FIRMWARE:
+            has, needs = ("{}.{:02}".format(*version) for version in (status.firmware, OLDEST_FIRMWARE))
+            raise InstrumentError(
+                f"{self.name} has firmware {has}, and soilfuse needs {needs} or later. "
+                "Update the detector with Amptek's Firmware Manager."
+            )
+        if not status.configured:
             raise InstrumentError(
                 f"{self.name} has no configuration. Send it the detector's own, with BOOT=ON, from Amptek's DppMCA."
             )

@@ -23,12 +23,15 @@ from soilfuse_drivers.errors import InputError, InstrumentError, ScanRefusedErro
 from soilfuse_drivers.instruments import Enough, Settings, raise_if_stopped
 from soilfuse_drivers.links import TcpLink
 from soilfuse_drivers.scans import Beam, XrfScan
+from soilfuse_drivers.xrf.bruker_assay import Assay
 from soilfuse_drivers.xrf.limits import TubeLimits
 
 _XML, _STATUS, _CALIBRATION, _SPECTRUM = 0x8017, 0x8018, 0x800B, 0x8001
 _HEADER_BYTES = 208
 _LARGEST_FRAME_BYTES = 4_000_000
 _REPEATS_S = 22.0  # an unacknowledged report comes five times, 5 s apart
+_FAULTS_SENT_AS_INFO = ("door open", "backscatter")  # any other InfoReport is harmless
+_POLL_S = 0.05
 _LIMITS = ("MinHighVoltage", "MaxHighVoltage", "MinAnodeCurrentInuA", "MaxAnodeCurrentInuA", "MaxOutputPowerInmW")
 
 
@@ -46,12 +49,16 @@ def encode(xml: str) -> bytes:
     return b"\x03\x02\x00\x00" + struct.pack("<HI", _XML, len(payload)) + payload + b"\x06\x2a\xff\xff"
 
 
+def _whole_seconds(beam: Beam) -> int:
+    return max(round(beam.duration_s), 1)
+
+
 def start_command(beam: Beam) -> str:
     # A backscatter limit of -1 leaves the instrument's sample-present check on; 0 would turn it off.
     return (
         f'<Command parameter="Assay"><StartParameters><Filter>{escape(beam.filter)}</Filter>'
         f"<HighVoltage>{beam.voltage_kv:.1f}</HighVoltage><AnodeCurrent>{beam.current_ua:.1f}</AnodeCurrent>"
-        f"<AssayDuration>{max(round(beam.duration_s), 1)}</AssayDuration><BackScatterLimit>-1</BackScatterLimit>"
+        f"<AssayDuration>{_whole_seconds(beam)}</AssayDuration><BackScatterLimit>-1</BackScatterLimit>"
         "<RejectPackets>1</RejectPackets></StartParameters></Command>"
     )
 
@@ -85,8 +92,10 @@ class Bruker:
         self._reports: list[str] = []
         self._calibration = b""
         self._spectrum: tuple[bytes, bytes] | None = None
-        self._firing: bool | None = None  # unknown until the instrument says, or stays quiet
-        self._spectra = 0  # since the beam last went on or off
+        self._assay: Assay | None = None  # the scan that may be running, ours or the trigger's
+        self._ended_s = time.monotonic()  # a scan on an earlier link may have ended just now
+        self._has_seen_it_off = False
+        self._stray_packet = -1
         self._reported_s: dict[tuple[str | None, str], float] = {}
         try:
             self._log_in()
@@ -95,7 +104,7 @@ class Bruker:
             raise
 
     def poll(self) -> None:
-        self._query("Armed State")
+        self._is_armed()
 
     def close(self) -> None:
         self._link.close()
@@ -108,60 +117,59 @@ class Bruker:
 
     def expose(self, beam: Beam, enough: Enough, stop: Event) -> XrfScan:
         self.check(beam)
-        if (self._query("Armed State").text or "").strip() != "Yes":
+        if not self._is_armed():
             raise ScanRefusedError(f"{self.name} is not armed. Arm it on its own screen.")
-        if self._firing:
+        if self._assay:
             raise ScanRefusedError(
                 f"{self.name} was already running a scan, started on the instrument. It has been stopped."
             )
         raise_if_stopped(stop)
-        self._replies, self._reports, self._spectrum, self._firing, self._spectra = [], [], None, True, 0
+        self._replies, self._reports, self._spectrum = [], [], None
+        assay = self._begin_assay()
         self._link.send(encode(start_command(beam)))
-        scan, heard = None, time.monotonic()
-        deadline = heard + beam.duration_s + 2 * self._timeout_s
-        while self._firing:
-            self._receive(0.05)
+        deadline_s = assay.began_s + beam.duration_s + 2 * self._timeout_s
+        scan, is_long_enough = None, False
+        while assay.complete_s is None or not (is_long_enough or self._is_quiet_and_over(assay)):
+            self._receive(_POLL_S)
             raise_if_stopped(stop)
-            if refusals := self._reports + [reply.text or "" for reply in self._replies if _is_refusal(reply)]:
-                raise ScanRefusedError(f'{self.name} reports: "{refusals[0].strip()}" Settle that on the instrument.')
+            self._raise_if_refused()
             if self._spectrum:
-                scan, self._spectrum, heard = (
-                    decode_spectrum(*self._spectrum, beam.filter, self.name),
-                    None,
-                    time.monotonic(),
-                )
+                scan, self._spectrum = decode_spectrum(*self._spectrum, beam.filter, self.name), None
+                real_time_s = scan.real_time_s or 0.0
+                assay.ran_its_time = real_time_s > _whole_seconds(beam) - 0.5
+                is_long_enough = real_time_s >= min(0.8 * beam.duration_s, beam.duration_s - 3)
                 if enough(scan):
                     return scan  # what follows a stop may count live time with the tube already off
-            if time.monotonic() > min(heard + self._timeout_s, deadline):
+            if time.monotonic() > min(max(assay.began_s, assay.spectrum_s) + self._timeout_s, deadline_s):
                 raise InstrumentError(f"{self.name} stopped sending spectra, or ran past its time.")
-        if scan is None or (scan.real_time_s or 0) < min(0.8 * beam.duration_s, beam.duration_s - 3):
+        if scan is None or not is_long_enough:
             raise ScanRefusedError(
                 f"{self.name} ended the scan early. Check its interlock and that the sample is on the window."
             )
         return scan
 
     def ensure_off(self, in_any_case: bool = False) -> None:
-        if in_any_case:
+        if self._assay and self._assay.ended_by_itself:
+            self._end_assay()
+        if self._assay is None and not self._has_seen_it_off:
+            self._begin_assay().hear_start()  # one may have been running before this link was made
+        if self._assay is None and in_any_case:
             self._send_stop()
             self.poll()  # which reads any news of a scan
-        if self._is_known_off():
-            return
-        started = heard = self._send_stop()
-        while not self._is_known_off() and time.monotonic() < heard + self._quiet_s():
-            self._spectrum = None
-            self._receive(0.05)
-            if self._spectrum:
-                heard = self._send_stop()  # a unit that was still starting may have missed the first
-            if heard > started + 2 * self._timeout_s:
-                raise InstrumentError(f"{self.name} goes on scanning after being told to stop.")
-        self._spectrum = None
-        self.poll()  # quiet on a dead link would prove nothing
-        if self._spectrum:
-            raise InstrumentError(f"{self.name} goes on scanning after being told to stop.")
-        self._firing, self._spectra = False, 0
+        give_up_s = time.monotonic() + 2 * self._timeout_s
+        while assay := self._assay:
+            if assay.stop_s <= assay.spectrum_s:  # a unit that was still starting may have missed the last one
+                if time.monotonic() > give_up_s:
+                    raise InstrumentError(f"{self.name} goes on scanning after being told to stop.")
+                self._send_stop()
+                assay.stop_s = time.monotonic()
+            if assay.is_over(time.monotonic()):
+                self.poll()
+            else:
+                self._receive(_POLL_S if assay.complete_s is None else 0.0)
 
     def reports_beam(self) -> bool:
-        return bool(self._firing)
+        return self._assay is not None
 
     def maintenance_due(self) -> str | None:
         return None
@@ -169,19 +177,30 @@ class Bruker:
     def maintain(self, stop: Event) -> None:
         """These instruments calibrate their own energy scale during each scan."""
 
-    def _is_known_off(self) -> bool:
-        return self._firing is False
+    def _is_armed(self) -> bool:
+        """An answer also shows that the link was alive, without which a scan's silence would prove nothing."""
+        asked_s = time.monotonic()
+        is_armed = (self._query("Armed State").text or "").strip() == "Yes"
+        if self._assay and self._assay.is_over(asked_s):
+            self._end_assay()
+        return is_armed
 
-    def _send_stop(self) -> float:
+    def _begin_assay(self) -> Assay:
+        self._assay = Assay(time.monotonic(), self._ended_s, self._timeout_s)
+        return self._assay
+
+    def _end_assay(self) -> None:
+        self._assay, self._ended_s, self._has_seen_it_off, self._stray_packet = None, time.monotonic(), True, -1
+
+    def _is_quiet_and_over(self, assay: Assay) -> bool:
+        return not self._link.wait(1, 0) and assay.is_over(time.monotonic())
+
+    def _raise_if_refused(self) -> None:
+        if refusals := self._reports + [reply.text or "" for reply in self._replies if _is_refusal(reply)]:
+            raise ScanRefusedError(f'{self.name} reports: "{refusals[0].strip()}" Settle that on the instrument.')
+
+    def _send_stop(self) -> None:
         self._link.send(encode('<Command parameter="Assay">Stop</Command>'))
-        return time.monotonic()
-
-    def _quiet_s(self) -> float:
-        """What follows a stop is not documented, so quiet also means off.
-
-        A scan sends a spectrum each second, but may take five to send its first.
-        """
-        return (0.4 if self._spectra else 0.8) * self._timeout_s
 
     def _log_in(self) -> None:
         if (self._query("Login State").text or "").strip() != "Yes":
@@ -227,25 +246,38 @@ class Bruker:
         if kind == _CALIBRATION:
             self._calibration = payload
         elif kind == _SPECTRUM:
-            self._spectrum = payload, self._calibration
-            self._spectra += 1
-            self._firing = self._firing is not False or self._spectra > 1  # one may trail the end of a scan
+            self._hear_spectrum(payload)
         elif kind in (_XML, _STATUS):
             try:
                 message = ElementTree.fromstring(payload.strip(b"\0 \r\n"))
             except (ElementTree.ParseError, LookupError, ValueError) as error:
                 raise InstrumentError(f"{self.name} sent damaged XML.") from error
-            text = (message.text or "").strip()
-            if message.tag == "Response":
-                self._replies.append(message)
-            elif message.tag == "ErrorReport":
-                report, now = (message.get("TxMsgID"), text), time.monotonic()
-                # A repeat must not end the scan that follows once the operator has shut the door.
-                if now > self._reported_s.get(report, -inf) + _REPEATS_S:
-                    self._reported_s[report] = now
-                    self._reports.append(text)
-            elif message.tag == "Status" and _about("Assay")(message) and text in ("Start", "Complete"):
-                self._firing, self._spectra = text == "Start", 0
+            self._hear_message(message)
+
+    def _hear_spectrum(self, payload: bytes) -> None:
+        packet = int.from_bytes(payload[172:176], "little")
+        if self._assay is None and packet == self._stray_packet + 1:
+            self._begin_assay()  # one spectrum may trail the end of a scan, but two in a row are a scan
+        if self._assay is None:
+            self._stray_packet = packet
+        elif self._assay.hear_spectrum(packet, time.monotonic()):
+            self._spectrum = payload, self._calibration
+
+    def _hear_message(self, message: ElementTree.Element) -> None:
+        text, now_s = (message.text or "").strip(), time.monotonic()
+        if message.tag == "Response":
+            self._replies.append(message)
+        elif _is_fault(message):
+            report = message.get("TxMsgID"), text
+            # A repeat must not end the scan that follows once the operator has shut the door.
+            if now_s > self._reported_s.get(report, -inf) + _REPEATS_S:
+                self._reported_s[report] = now_s
+                self._reports.append(text)
+        elif message.tag == "Status" and _about("Assay")(message):
+            if text == "Start":
+                (self._assay or self._begin_assay()).hear_start()
+            elif text == "Complete" and self._assay:
+                self._assay.hear_complete(now_s)
 
 
 def _about(name: str) -> Callable[[ElementTree.Element], bool]:
@@ -254,3 +286,9 @@ def _about(name: str) -> Callable[[ElementTree.Element], bool]:
 
 def _is_refusal(reply: ElementTree.Element) -> bool:
     return reply.get("status", "success").lower() != "success"
+
+
+def _is_fault(message: ElementTree.Element) -> bool:
+    if message.tag == "InfoReport":
+        return any(fault in (message.text or "").lower() for fault in _FAULTS_SENT_AS_INFO)
+    return message.tag == "ErrorReport"

@@ -1,7 +1,7 @@
 """Amptek's X-123 and DP5 detectors.
 
 The status block, of which these are used: 0 u32 fast counts, 4 u32 slow counts, 12 u8 ms and 13 u24 tenths
-of a second of accumulation, 26 u32 serial, 32 big-endian tenths of a kelvin, 35 and 36 bits, 39 model.
+of a second of accumulation, 24 firmware, 26 u32 serial, 32 big-endian tenths of a kelvin, 35 and 36 bits.
 A spectrum is 3 bytes a channel. Bias, cooling and shaping belong to the detector, and are never set here.
 """
 
@@ -18,11 +18,13 @@ from soilfuse_drivers.xrf.amptek_packets import DETECTOR_STATUS, Request, ask, e
 
 _CHANNELS_WITH_STATUS = {0x8102: 256, 0x8104: 512, 0x8106: 1024, 0x8108: 2048, 0x810A: 4096, 0x810C: 8192}
 _FULL_CHANNEL = 2**24 - 1
+OLDEST_FIRMWARE = 6, 8  # the first that takes settings without wearing its flash
 
 
 @dataclass(frozen=True)
 class DetectorStatus:
     serial: int
+    firmware: tuple[int, int]
     accumulation_s: float
     live_time_s: float
     detector_c: float
@@ -37,6 +39,7 @@ def decode_status(data: bytes) -> DetectorStatus:
     accumulation_s = data[12] * 0.001 + int.from_bytes(data[13:16], "little") * 0.1
     return DetectorStatus(
         serial=struct.unpack_from("<I", data, 26)[0],
+        firmware=divmod(data[24], 16),
         accumulation_s=accumulation_s,
         live_time_s=accumulation_s * min(slow / fast, 1.0) if fast else accumulation_s,
         detector_c=(int.from_bytes(data[32:34]) & 0xFFF) * 0.1 - 273.15,
@@ -54,12 +57,15 @@ class Dp5:
         return decode_status(ask(self.link, Request.STATUS, DETECTOR_STATUS, 64, self._timeout_s))
 
     def prepare(self, seconds: float) -> None:
-        presets = f"PRET={seconds:.1f};PRER=OFF;PREC=OFF;".encode()
-        for request, data in ((Request.PAUSE, b""), (Request.CONFIGURE_WITHOUT_FLASH, presets), (Request.CLEAR, b"")):
-            exchange(self.link, request, data, self._timeout_s)
+        exchange(self.link, Request.PAUSE, timeout_s=self._timeout_s)
+        # With MCAE=ON stored, any setting would start the count.
+        presets = f"MCAE=OFF;PRET={seconds:.1f};PRER=OFF;PREC=OFF;".encode()
+        exchange(self.link, Request.CONFIGURE_WITHOUT_FLASH, presets, self._timeout_s)
 
     def start(self) -> None:
-        exchange(self.link, Request.START, timeout_s=self._timeout_s)
+        """From nothing, so that the tube's ramp is in neither the counts nor the live time."""
+        for request in (Request.PAUSE, Request.CLEAR, Request.START):
+            exchange(self.link, request, timeout_s=self._timeout_s)
 
     def snapshot(self, meanwhile: Callable[[], None]) -> tuple[Array, DetectorStatus]:
         """Counts and timers from one instant."""

@@ -16,16 +16,24 @@ from soilfuse_drivers.xrf.mini_x2 import TubeStatus
 _REPLY_S = 15.0
 
 
+def _apart_from_the_terminal() -> dict[str, Any]:
+    """Closing or freezing the daemon's terminal must not take the guard along."""
+    if sys.platform == "win32":
+        # Windows ends every process of a console that is closed, so the guard gets a hidden one of its own.
+        return {"creationflags": subprocess.CREATE_NO_WINDOW | subprocess.CREATE_NEW_PROCESS_GROUP}
+    return {"start_new_session": True}
+
+
 class GuardedTube:
     def __init__(self, backend: str) -> None:
-        # Its own session, so that Ctrl-Z in the terminal cannot freeze the guard along with the daemon.
         self._process = subprocess.Popen(
             [sys.executable, "-m", "soilfuse_drivers.xrf.tube_guard", backend],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,
-            start_new_session=True,
+            **_apart_from_the_terminal(),
         )
+        self._requests = 0
         self._replies: queue.SimpleQueue[str] = queue.SimpleQueue()
         threading.Thread(target=self._listen, name="tube-guard", daemon=True).start()
         try:
@@ -71,9 +79,14 @@ class GuardedTube:
         self._process.wait()
 
     def _ask(self, what: str, **settings: float) -> dict[str, Any]:
+        self._requests += 1
+        request = {"number": self._requests, "do": what, "time": time.time(), **settings}
+        reply: dict[str, Any] = {}
         try:
-            print(json.dumps({"do": what, "time": time.time(), **settings}), file=self._process.stdin, flush=True)
-            reply: dict[str, Any] = json.loads(self._replies.get(timeout=_REPLY_S))
+            print(json.dumps(request), file=self._process.stdin, flush=True)
+            # The answer to a request that was given up on must not pass for this one's.
+            while reply.get("number") != self._requests:
+                reply = json.loads(self._replies.get(timeout=_REPLY_S))
         except (OSError, ValueError, queue.Empty) as error:
             raise InstrumentError("The Mini-X2's guard process does not answer.") from error
         if "error" in reply:

@@ -24,6 +24,7 @@ from soilfuse_drivers.scans import Beam, XrfScan
 
 _LARGEST_REPLY_BYTES = 8_000_000
 _ENERGY_CALIBRATION_S = 120.0
+_ABORT_AGAIN_S = 0.2
 _CAUSES = {
     1: "it was stopped on the instrument",
     102: "the detector's temperature is out of range",
@@ -126,6 +127,7 @@ class SciAps:
             "current": beam.current_ua,
             "filterPosition": position,
             "beamTimeMs": beam.duration_s * 1000,
+            "setCountRate": 0,  # with a rate to aim for, the analyser may choose the current itself
         }
         try:
             first, *others = stored["beams"]
@@ -143,10 +145,15 @@ class SciAps:
     def ensure_off(self, in_any_case: bool = False) -> None:
         if self._known_off and not in_any_case:
             return
-        if outcome_code(self._call("POST", "/abort")) not in (0, 1):
-            raise InstrumentError(f"{self.name} refused to abort.")
-        if self._pending and not wait([self._pending], self._settings.timeout_s).done:
-            raise InstrumentError(f"{self.name} goes on scanning after being told to stop.")
+        give_up_s = time.monotonic() + self._settings.timeout_s
+        self._abort()
+        # An abort can reach the analyser before the request that it is meant to end.
+        while self._pending and not wait([self._pending], _ABORT_AGAIN_S).done:
+            if time.monotonic() > give_up_s:
+                raise InstrumentError(f"{self.name} goes on scanning after being told to stop.")
+            self._abort()
+        if self._pending and self._pending.exception():
+            self._abort()  # the request's link broke, which says nothing of its beam
         self._known_off = True
 
     def reports_beam(self) -> bool:
@@ -158,6 +165,10 @@ class SciAps:
     def maintain(self, stop: Event) -> None:
         self._fire("/energyCal", None, _ENERGY_CALIBRATION_S, stop)
         self.poll()
+
+    def _abort(self) -> None:
+        if outcome_code(self._call("POST", "/abort")) not in (0, 1):
+            raise InstrumentError(f"{self.name} refused to abort.")
 
     def _fire(self, path: str, body: object, duration_s: float, stop: Event) -> dict[str, Any]:
         raise_if_stopped(stop)

@@ -1,8 +1,8 @@
 """The process that alone owns the Mini-X2's link, because the tube has no timer of its own.
 
-It reads one JSON request a line and answers each with one. Every request is also a heartbeat. It turns the
-tube off at the request's deadline, on any fault, on SIGTERM, and when the heartbeat stops. Having done so,
-it fires again only on a new request.
+It reads one JSON request a line and answers each with one of the same number. Every request is also a
+heartbeat. It turns the tube off at the request's deadline, on any fault, on SIGTERM, and when the heartbeat stops.
+Having done so, it fires again only on a new request.
 """
 
 import json
@@ -134,14 +134,15 @@ def _step(guard: Guard, requests: "queue.SimpleQueue[str]") -> bool:
         line = requests.get(timeout=_WATCH_S if guard.may_be_on else 1.0)
     if line == "":
         return False
+    request = json.loads(line) if line else None
     try:
         guard.watch(leaving=False)
-        reply = guard.handle(json.loads(line)) if line else {}
+        reply = guard.handle(request) if request else {}
     except (InstrumentError, InputError) as error:
         guard.lose_link()
         reply = {"error": str(error)}
-    if line:
-        print(json.dumps(reply), flush=True)
+    if request:
+        print(json.dumps(reply | {"number": request["number"]}), flush=True)
     return True
 
 

@@ -1,0 +1,73 @@
+"""What is known of one Bruker scan, from frames that do not say which scan they are about.
+
+A "Complete" may come seconds after a Stop, twice, or never. So it counts only after this scan's own start, and where
+an earlier scan could have sent it, only once the spectra have ceased too. Times are on the monotonic clock.
+"""
+
+from dataclasses import dataclass
+from math import inf
+
+# As shares of the driver's timeout. A scan sends a spectrum each second, but may take five to send its first.
+_QUIET_WHILE_STARTING, _QUIET_WHILE_SCANNING = 0.8, 0.4
+_MISSED_SPECTRA = 2.5
+
+
+@dataclass
+class Assay:
+    """`earlier_end_s` is when the scan before it ended. No frame is taken to be later than `timeout_s`."""
+
+    began_s: float
+    earlier_end_s: float
+    timeout_s: float
+    has_started: bool = False
+    ran_its_time: bool = False
+    spectrum_s: float = -inf
+    stop_s: float = -inf
+    complete_s: float | None = None
+    _spectra: int = 0
+    _own_packet: int = 0
+    _last_packet_heard: int = 0
+    _spectra_since_complete: int = 0
+
+    def hear_start(self) -> None:
+        self.has_started = True
+
+    def hear_complete(self, now_s: float) -> None:
+        if self.has_started:
+            self.complete_s, self._spectra_since_complete = now_s, 0
+
+    def hear_spectrum(self, packet: int, now_s: float) -> bool:
+        """Whether it is this scan's next, and no straggler or repeat. Any spectrum may mean that the tube is on."""
+        self.spectrum_s = now_s
+        self._spectra_since_complete += 1
+        if self._spectra_since_complete > 1:  # one may trail the end of a scan
+            self.complete_s = None
+        is_next = packet > self._own_packet and packet - 1 in (self._own_packet, self._last_packet_heard)
+        self._last_packet_heard = packet
+        if is_next:
+            self.has_started, self._own_packet = True, packet
+            self._spectra += 1
+        return is_next
+
+    @property
+    def ended_by_itself(self) -> bool:
+        """Whether the instrument's own timer ended it."""
+        return self.ran_its_time and self.complete_s is not None
+
+    def is_over(self, now_s: float) -> bool:
+        """Silence counts as the end, so the caller must know that the link still answered after `now_s`."""
+        return self.ended_by_itself or self._is_surely_complete() or now_s > self._last_event_s() + self._quiet_s()
+
+    def _is_surely_complete(self) -> bool:
+        return self.complete_s is not None and self.complete_s > self.earlier_end_s + self.timeout_s
+
+    def _last_event_s(self) -> float:
+        return max(self.began_s, self.spectrum_s, self.stop_s)
+
+    def _quiet_s(self) -> float:
+        if not self._spectra:
+            return _QUIET_WHILE_STARTING * self.timeout_s
+        longest_s = _QUIET_WHILE_SCANNING * self.timeout_s
+        if self.complete_s is None:
+            return longest_s
+        return min(_MISSED_SPECTRA * (self.spectrum_s - self.began_s) / self._spectra, longest_s)
