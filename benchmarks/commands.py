@@ -37,7 +37,7 @@ def results(folder, count):
         with lab.daemon():
             timed(f"status, {count}", "status", "--state", lab.state)
             address = f"http://127.0.0.1:{port}/api"
-            row(f"the page's state, {count}", seconds(lambda: urlopen(f"{address}/events").readline()), "")
+            row(f"the page's state, {count}", seconds(lambda: urlopen(f"{address}/state").read()), "")
             row(f"the page's map, {count}", seconds(lambda: urlopen(f"{address}/points?attribute=pH").read()), "")
 
 

@@ -49,7 +49,8 @@ class ControlServer(socketserver.ThreadingTCPServer):
             dialogue = Dialogue(
                 lambda own, remark: _send(
                     request, {"remark": remark, "doing": own.doing, "progress": own.progress, "prompt": own.prompt}
-                )
+                ),
+                is_held_open=True,
             )
             worker = threading.Thread(
                 target=self._work, args=(request, name, arguments, dialogue), name=f"command-{name}", daemon=True

@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 from soilfuse_daemon.config import Web
 from soilfuse_daemon.web.access import refusal, token_for
 from soilfuse_drivers.emulators.clocks import SteppedClock
-from support.browser import open_page
+from support.browser import open_page, press
 from support.processes import COMMAND, background, soilfuse, wait_for
 from support.station import Lab
 
@@ -23,16 +23,6 @@ def lab(tmp_path, model_path):
         tmp_path, model=model_path, web={"port": 0}, procedure={"positions": 1, "dishes": 1}, clock=SteppedClock(0.01)
     ) as lab:
         yield lab.start()
-
-
-def press(page, lab, label):
-    """Does what the prompt asks, then confirms it."""
-    button = page.locator("#prompt").get_by_role("button", name=label)
-    prompt = wait_for(lambda: lab.station.state().prompt)
-    expect(page.locator("#prompt-text")).to_have_text(prompt.text)
-    lab.obey({"kind": prompt.kind, "choices": prompt.choices})
-    button.click()
-    wait_for(lambda: lab.station.state().prompt != prompt)
 
 
 def test_a_crew_takes_a_reference_measures_corrects_and_changes_the_model_on_a_phone(browser, lab, model_path):
@@ -82,7 +72,7 @@ def test_the_page_shows_x_rays_stops_them_and_admits_a_lost_link(browser, lab):
     expect(page.locator("#headline")).to_have_text("Ready")
     assert (lab.xrf.tube.beam, lab.xrf.tube.exposures) == (None, 1)
     lab.stop()
-    expect(page.locator("#headline")).to_have_text("No link to the station")
+    expect(page.locator("#subline")).to_contain_text("No link to the station")
 
 
 def test_the_moving_demo_prints_a_link_and_its_map_fills_in_and_downloads(browser, tmp_path, model_path):

@@ -5,6 +5,8 @@ from contextlib import contextmanager
 
 import pytest
 
+from support.processes import wait_for
+
 _QUIET = [
     "--disable-gpu",
     "--disable-quic",
@@ -42,3 +44,15 @@ def open_page(browser, url, width=1280, height=900):
     )
     page.goto(url)
     return page, faults
+
+
+def press(page, lab, label):
+    """Does what the prompt asks, then confirms it."""
+    from playwright.sync_api import expect
+
+    button = page.locator("#prompt").get_by_role("button", name=label)
+    prompt = wait_for(lambda: lab.station.state().prompt)
+    expect(page.locator("#prompt-text")).to_have_text(prompt.text)
+    lab.obey({"kind": prompt.kind, "choices": prompt.choices})
+    button.click()
+    wait_for(lambda: lab.station.state().prompt != prompt)

@@ -11,7 +11,7 @@ from functools import partial
 from soilfuse_calibration.flags import FAILURES, advice, fails, name_of
 from soilfuse_calibration.prepare import Reduced, Taken
 from soilfuse_calibration.xrf_checks import is_beam
-from soilfuse_daemon.acquisition.dialogue import GO, Dialogue
+from soilfuse_daemon.acquisition.dialogue import GO, UNATTENDED_S, Dialogue
 from soilfuse_daemon.acquisition.whites import WhiteRefusedError
 from soilfuse_daemon.acquisition.xrays import MAY_BE_ON
 from soilfuse_daemon.rig import DISK_FULL, Rig
@@ -153,6 +153,13 @@ class Sitting:
         for index, beam in list(beams.items()):
             if self._rig.xrays is None:
                 break
+            if not self._dialogue.is_attended():
+                self._dialogue.ask(
+                    "next_beam",
+                    f"No page or terminal was connected for {UNATTENDED_S:g} s, so the beam {beam} has waited. "
+                    f"Leave {self._what} where it is, close the shield and keep clear.",
+                    fires=True,
+                )
             doing = f"X-RAYS ON: {beam}, position {number} of {self._counts['xrf']}"
             self._dialogue.show(doing, 0)
             enough = partial(self._enough, doing, index, beam, number)

@@ -1,24 +1,33 @@
 """The page's routes."""
 
 import asyncio
+import base64
+import hashlib
 import time
 from collections import deque
 from collections.abc import AsyncIterator
+from concurrent.futures import Future
 from pathlib import Path
-from typing import Any
+from string import Template
+from threading import Thread
 
 import msgspec
-import numpy as np
 from starlette.applications import Starlette
 from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import MutableHeaders
-from starlette.requests import Request
-from starlette.responses import FileResponse, PlainTextResponse, RedirectResponse, Response, StreamingResponse
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import (
+    FileResponse,
+    HTMLResponse,
+    PlainTextResponse,
+    RedirectResponse,
+    Response,
+    StreamingResponse,
+)
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from soilfuse_calibration.flags import ADVICE
 from soilfuse_calibration.model_info import MOST_MODEL_BYTES
 from soilfuse_calibration.plotly_script import plotly_script
 from soilfuse_daemon import messages
@@ -26,15 +35,16 @@ from soilfuse_daemon.acquisition.dialogue import Dialogue
 from soilfuse_daemon.commands import execute
 from soilfuse_daemon.station import Station
 from soilfuse_daemon.web.access import refusal
+from soilfuse_daemon.web.snapshots import Snapshots
 from soilfuse_daemon.web.tasks import DOWNLOADS, Task
 
-_MOST_POINTS, _SPECTRUM_POINTS = 2500, 700
+_STATIC = Path(__file__).parent / "static"
+_MOST_POINTS = 2500
 _LARGEST_COMMAND_BYTES = 1_000_000
-_CHECK_EVERY_S, _HEARTBEAT_S = 0.15, 2.0
+_TOO_LATE = "That answer was held up on the link, and was not taken. Answer again."
+_POLICY = "default-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data: blob:; frame-ancestors 'none'"
 _HEADERS = {
-    "Content-Security-Policy": (
-        "default-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data: blob:; frame-ancestors 'none'"
-    ),
+    "Content-Security-Policy": _POLICY,
     "X-Content-Type-Options": "nosniff",
     "Referrer-Policy": "same-origin",
     "Cache-Control": "no-cache",
@@ -44,17 +54,25 @@ _HEADERS = {
 def make_app(station: Station, token: str | None) -> ASGIApp:
     page = _Page(station)
     routes = [
-        Route("/api/events", page.events),
+        Route("/", _document()),
+        Route("/api/state", page.state),
         Route("/api/points", page.points),
-        Route("/api/advice", lambda request: _json(ADVICE)),
         Route("/api/command/{name}", page.command, methods=["POST"]),
         Route("/api/model", page.model, methods=["POST"]),
         Route("/api/task", page.task, methods=["POST"]),
         Route("/plotly.js", lambda request: FileResponse(plotly_script(), headers={"Cache-Control": "max-age=86400"})),
         Mount("/downloads", StaticFiles(directory=station.store.folder / DOWNLOADS, check_dir=False)),
-        Mount("/", StaticFiles(directory=Path(__file__).parent / "static", html=True)),
+        Mount("/", StaticFiles(directory=_STATIC)),
     ]
     return _guarded(Starlette(routes=routes), token, f"soilfuse-{station.config.station}")
+
+
+def _document() -> Response:
+    """The page with its style and its safety script inside, so that it has them if it loads at all."""
+    html, style, script = ((_STATIC / name).read_text("utf-8") for name in ("index.html", "page.css", "safety.js"))
+    digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    policy = f"{_POLICY}; script-src 'self' 'sha256-{digest}'"
+    return HTMLResponse(Template(html).substitute(style=style, script=script), 200, {"Content-Security-Policy": policy})
 
 
 def _guarded(app: ASGIApp, token: str | None, cookie: str) -> ASGIApp:
@@ -89,17 +107,15 @@ class _Page:
     def __init__(self, station: Station) -> None:
         self._station = station
         self._remarks: deque[str] = deque(maxlen=4)
+        self._snapshots = Snapshots(station, self._remarks)
+        self._one_snapshot = asyncio.Lock()  # so that a busy store cannot tie up a thread for each request
 
-    async def events(self, request: Request) -> Response:
-        async def stream() -> AsyncIterator[bytes]:
-            version, sent_s, shown = -1, 0.0, dict[str, object]()
-            while not self._station.workers.stopping.is_set():
-                if version != self._station.board.version or time.monotonic() - sent_s > _HEARTBEAT_S:
-                    version, sent_s = self._station.board.version, time.monotonic()
-                    yield b"data: %b\n\n" % await run_in_threadpool(self._snapshot, shown)
-                await asyncio.sleep(_CHECK_EVERY_S)
-
-        return StreamingResponse(stream(), media_type="text/event-stream")
+    async def state(self, request: Request) -> Response:
+        if dialogue := self._station.dialogue:
+            dialogue.attend()
+        version, spectra = (request.query_params.get(name, "") for name in ("version", "spectra"))
+        async with self._one_snapshot:
+            return _json(await run_in_threadpool(self._snapshots.since, version, spectra))
 
     def points(self, request: Request) -> Response:
         station = self._station
@@ -114,14 +130,28 @@ class _Page:
         )
 
     async def command(self, request: Request) -> Response:
+        """The headers go at once, and tell the page that its command has arrived. The body waits for the outcome."""
         try:
             arguments = msgspec.json.decode(await _body(request, _LARGEST_COMMAND_BYTES))
-        except (msgspec.MsgspecError, ValueError) as error:
+            if time.monotonic() > float(request.query_params.get("expires_s", "inf")):
+                raise ValueError(_TOO_LATE)
+        except (msgspec.MsgspecError, ValueError, RecursionError) as error:
             return _json(messages.Response(status="refused", message=str(error)))
         if (name := request.path_params["name"]) not in ("answer", "stop"):
             self._remarks.clear()
         dialogue = Dialogue(lambda _, remark: self._remarks.append(remark) if remark else None)
-        return _json(await run_in_threadpool(execute, self._station, name, arguments, dialogue))
+        response: Future[messages.Response] = Future()
+        response.set_running_or_notify_cancel()  # a page that goes away does not cancel its command
+
+        def work() -> None:
+            response.set_result(execute(self._station, name, arguments, dialogue))
+
+        async def outcome() -> AsyncIterator[bytes]:
+            yield msgspec.json.encode(await asyncio.wrap_future(response))
+
+        # A thread of its own, so that Stop never queues for one.
+        Thread(target=work, name=f"page-{name}", daemon=True).start()
+        return StreamingResponse(outcome(), media_type="application/json")
 
     async def model(self, request: Request) -> Response:
         try:
@@ -137,31 +167,15 @@ class _Page:
             return _json(messages.Response(status="refused", message=str(error)))
         return _json(await run_in_threadpool(task.run, self._station))
 
-    def _snapshot(self, shown: dict[str, object]) -> bytes:
-        """`shown` is the spectra that this page already has."""
-        station = self._station
-        spectra = {sensor: pair for sensor, pair in station.rig.spectra.copy().items() if shown.get(sensor) is not pair}
-        shown.update(spectra)
-        return msgspec.json.encode({
-            "state": station.state(),
-            "info": station.info(),
-            "latest": msgspec.Raw(station.store.measurements.latest() or b"null"),
-            "in_place": station.config.procedure.in_place,
-            "remarks": list(self._remarks),
-            "spectra": {sensor: [_coarse(values) for values in pair] for sensor, pair in spectra.items()},
-        })  # fmt: skip
-
-
-def _coarse(values: Any) -> list[float]:
-    size = max(len(values) // _SPECTRUM_POINTS, 1)
-    return list(np.round(values[: len(values) // size * size].reshape(-1, size).mean(axis=1), 4).tolist())
-
 
 async def _body(request: Request, most: int) -> bytes:
     length = request.headers.get("content-length", "")
     if not length.isdecimal() or int(length) > most:
         raise ValueError(f"The request must state its length, of at most {most / 1e6:.0f} MB.")
-    return await request.body()
+    try:
+        return await request.body()
+    except ClientDisconnect:
+        raise ValueError("The link broke during the request.") from None
 
 
 def _json(content: object) -> Response:

@@ -1,9 +1,5 @@
 // The map and the spectra. plotly.js is large, so it loads after the controls are already working.
 
-const plotly = new Promise((resolve) => {
-  const script = Object.assign(document.createElement("script"), { src: "plotly.js", onload: () => resolve(window.Plotly) });
-  document.head.append(script);
-});
 const settings = { responsive: true, displayModeBar: false };
 const font = { size: 14, color: "#000" };
 const AXES = { visnir: ["nm", "Reflectance", "linear"], xrf: ["keV", "Counts a second", "log"] };
@@ -11,7 +7,7 @@ const AXES = { visnir: ["nm", "Reflectance", "linear"], xrf: ["keV", "Counts a s
 // plotly.js reads a few HTML tags in its texts.
 const plain = (text) => text.replaceAll("&", "&amp;").replaceAll("<", "&lt;");
 
-export async function drawSpectrum(sensor, [x, y]) {
+export function drawSpectrum([sensor, [x, y]]) {
   const element = document.getElementById(sensor);
   const [across, up, type] = AXES[sensor];
   element.hidden = false;
@@ -19,11 +15,11 @@ export async function drawSpectrum(sensor, [x, y]) {
     font, margin: { l: 55, r: 8, t: 8, b: 40 }, dragmode: false,
     xaxis: { title: { text: across } }, yaxis: { title: { text: up }, type, ...(type === "log" && { dtick: 1 }) },
   };
-  (await plotly).react(element, [{ x, y, mode: "lines", line: { color: "#003f88", width: 1.5 } }], layout, settings);
+  window.Plotly.react(element, [{ x, y, mode: "lines", line: { color: "#003f88", width: 1.5 } }], layout, settings);
 }
 
 // Each point is [lon, lat, value or null, is a station sample, id].
-export async function drawMap(points, unit) {
+export function drawMap(points, unit) {
   const [lon0, lat0] = points[0] ?? [0, 0];
   const trace = (own, marker) => ({
     x: own.map((point) => (point[0] - lon0) * 111320 * Math.cos((lat0 * Math.PI) / 180)),
@@ -47,5 +43,5 @@ export async function drawMap(points, unit) {
     font, showlegend: false, margin: { l: 45, r: 8, t: 8, b: 40 }, dragmode: false,
     xaxis: { title: { text: "Metres east" }, zeroline: false }, yaxis: { scaleanchor: "x", zeroline: false },
   };
-  (await plotly).react("map", traces, layout, settings);
+  return window.Plotly.react("map", traces, layout, settings);
 }

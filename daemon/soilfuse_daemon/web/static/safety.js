@@ -1,0 +1,164 @@
+// The link to the station, the X-ray banner, the prompt and Stop. The server puts this script inside the page, so
+// that no failed request can leave Stop dead.
+//
+// The page asks for the state in short requests and holds none open. A browser gives all its tabs six connections
+// to a station, and Stop must always find one free.
+
+const $ = (id) => document.getElementById(id);
+const make = (tag, text, properties = {}) => Object.assign(document.createElement(tag), { textContent: text }, properties);
+const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
+const POLL_MS = 200;
+const DOUBT_MS = 1200; // a state that was asked for longer ago than this says nothing about X-rays
+const GIVE_UP_MS = 3000;
+const STOP_DOUBT_MS = 700;
+const ARMING_MS = 700; // a double tap must not answer the next prompt too
+
+const listeners = [];
+let station = null; // all that it has last said
+let askedAt = -Infinity; // when that was asked for
+let hasFailed = false;
+let fired = null; // a tap on Fire whose outcome is not known yet
+let isStopping = false;
+
+// The wall clock, since a sleeping phone stops the other.
+const isInDoubt = () => hasFailed || Math.abs(Date.now() - askedAt) > DOUBT_MS;
+
+async function poll() {
+  // A page that is heard from lets the next beam fire, so one that is trying to stop keeps quiet.
+  while (isStopping) await pause(POLL_MS);
+  const now = Date.now();
+  const known = new URLSearchParams({ version: station?.version ?? "", spectra: station?.spectra_version ?? "" });
+  try {
+    const news = await (await fetch(`api/state?${known}`, { signal: AbortSignal.timeout(GIVE_UP_MS) })).json();
+    [station, askedAt, hasFailed] = [{ ...station, ...news }, now, false];
+    if (fired && (station.state.prompt?.id !== fired.prompt || station.stamp_s > fired.expires_s)) fired = null;
+    if (news.state) for (const listener of listeners) queueMicrotask(() => listener(station));
+  } catch {
+    hasFailed = true;
+  }
+  show();
+  setTimeout(poll, POLL_MS);
+}
+
+function banner() {
+  const mayBeOn = "☢ X-RAYS MAY BE ON";
+  if (!station && !hasFailed) return ["unknown", "Connecting…", "X-rays may be on."];
+  if (isInDoubt()) {
+    if (station && !("xrf" in station.info.instruments)) return ["unknown", "No link to the station", ""];
+    return ["xrays", mayBeOn, "No link to the station. Look at the instrument."];
+  }
+  const { state, xrays, doing, prompt, job, backlog, station: name } = station.state;
+  const subline = doing.replace("X-RAYS ON: ", "") || `${name} · job ${job} · ${backlog} to send`;
+  if (xrays === "on") return ["xrays", "☢ X-RAYS ON", subline];
+  if (xrays === "may_be_on" || fired || station.may_fire) return ["xrays", mayBeOn, subline];
+  if (prompt) return ["busy", "Waiting for you", subline];
+  const looks = { ready: ["ready", "Ready"], waiting: ["waiting", "Not ready"], measuring: ["busy", "Measuring"], surveying: ["ready", "Surveying"] };
+  return [...looks[state], subline];
+}
+
+function show() {
+  const [look, headline, subline] = banner();
+  $("banner").dataset.look = look;
+  setText($("headline"), headline);
+  setText($("subline"), subline);
+  const state = isInDoubt() ? null : station.state;
+  $("progress").hidden = (state?.progress ?? null) === null;
+  $("progress").value = state?.progress ?? 0;
+  showPrompt(fired || isStopping ? null : state?.prompt);
+}
+
+// A screen reader says a live region again whenever its text is set.
+function setText(element, text) {
+  if (element.textContent !== text) element.textContent = text;
+}
+
+function showPrompt(prompt) {
+  $("prompt").hidden = !prompt;
+  if ($("prompt").dataset.id === (prompt?.id ?? "")) return;
+  $("prompt").dataset.id = prompt?.id ?? "";
+  $("prompt-text").textContent = prompt?.text ?? "";
+  const buttons = (prompt?.choices ?? []).map((choice, index) => {
+    const fires = prompt.fires && index === 0;
+    const label = fires ? "☢ Fire X-rays" : choice === "go" ? "Continue" : choice[0].toUpperCase() + choice.slice(1);
+    const className = fires ? "fires" : choice === "go" ? "primary" : "";
+    return make("button", label, { className, disabled: true, onclick: () => answer(prompt, choice, fires) });
+  });
+  $("prompt-choices").replaceChildren(...buttons);
+  setTimeout(() => buttons.forEach((button) => (button.disabled = false)), ARMING_MS);
+  if (prompt) window.scrollTo(0, 0);
+}
+
+// The station refuses an answer that a stalled link has held back, since the operator may have walked up to the tube.
+async function answer(prompt, choice, fires) {
+  const expires_s = station.stamp_s + station.answer_life_s;
+  if (fires) fired = { prompt: prompt.id, expires_s: expires_s + 1 };
+  show();
+  const response = await post(`command/answer?expires_s=${expires_s}`, JSON.stringify({ prompt: prompt.id, choice }));
+  if (response.status === "refused") report($("message"), response);
+}
+
+// The station sends a command's headers as soon as it has it, and the outcome when it is done.
+async function stop() {
+  if (isStopping) return;
+  isStopping = true;
+  show();
+  const warn = () => ($("stop-failed").hidden = false);
+  const doubt = setTimeout(warn, isInDoubt() ? 0 : STOP_DOUBT_MS);
+  report($("message"), { status: "ok", message: "" });
+  let reply;
+  while (!(reply = await sendStop())) {
+    warn();
+    await pause(POLL_MS);
+  }
+  clearTimeout(doubt);
+  $("stop-failed").hidden = true;
+  isStopping = false;
+  report($("message"), await outcome(reply));
+}
+
+async function sendStop() {
+  const attempt = new AbortController();
+  const timer = setTimeout(() => attempt.abort(), GIVE_UP_MS);
+  const reply = await fetch("api/command/stop", { method: "POST", body: "{}", signal: attempt.signal }).catch(() => null);
+  clearTimeout(timer);
+  return reply?.ok ? reply : null;
+}
+
+async function outcome(replying) {
+  try {
+    const reply = await replying;
+    return reply.ok ? await reply.json() : { status: "failed", message: await reply.text() };
+  } catch {
+    return { status: "failed", message: "The link to the station broke. The banner shows what it is doing." };
+  }
+}
+
+const post = (path, body) => outcome(fetch(`api/${path}`, { method: "POST", body }));
+
+function report(element, response) {
+  element.textContent = response.message;
+  element.className = response.status === "ok" ? "" : "failed";
+  return response.status === "ok";
+}
+
+function listen(listener) {
+  listeners.push(listener);
+  if (station) listener(station);
+}
+
+// A browser remembers a failed import by its address, so each try has another.
+async function load(script) {
+  for (let tries = 0; ; tries++) {
+    try {
+      return await import(tries ? `./${script}?try=${tries}` : `./${script}`);
+    } catch {
+      await pause(1000);
+    }
+  }
+}
+
+$("stop").onclick = stop;
+document.addEventListener("visibilitychange", show);
+setInterval(show, POLL_MS);
+poll();
+load("page.js").then((page) => page.start({ $, make, post, report, listen, load }));
