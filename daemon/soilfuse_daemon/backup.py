@@ -12,6 +12,7 @@ from soilfuse_daemon.messages import Mode
 from soilfuse_daemon.store import Store
 from soilfuse_daemon.store.database import FILE_NAME
 from soilfuse_daemon.store.lock import exclusive
+from soilfuse_daemon.store.sharing import make_folder, share
 from soilfuse_daemon.web.access import TOKEN_FILE
 from soilfuse_drivers.errors import InputError
 from soilfuse_drivers.output import check_writable, replacing
@@ -69,9 +70,10 @@ def restore(archive_path: Path, config_path: Path) -> str:
                 )
             for name, path in {_CONFIG: config_path, **_other_files(config), FILE_NAME: state / FILE_NAME}.items():
                 if (unpacked / name).exists() and not path.exists():
-                    path.parent.mkdir(parents=True, exist_ok=True)
+                    make_folder(path.parent)
                     (unpacked / name).chmod(0o640)
                     shutil.move(unpacked / name, path)
+                    share(path)
     return (
         f"Restored {count} measurements to {state}, "
         f"as a new stream.{f' {config_path} was there already, and is kept.' * kept}"

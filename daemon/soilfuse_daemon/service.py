@@ -33,7 +33,7 @@ def running(config: Config, clock: Clock, standing_flags: Sequence[str] = ()) ->
     with ExitStack() as stack:
         stack.enter_context(exclusive(Path(config.state)))
         store, set_aside = _open_store(Path(config.state))
-        stack.enter_context(store)
+        stack.enter_context(store).prove_writable()
         station = Station(config, store, clock)
         station.rig.standing_flags += standing_flags
         stack.callback(station.stop)

@@ -1,5 +1,6 @@
 """Opening the store, its transactions, and its room on the disk."""
 
+import os
 import secrets
 import shutil
 import sqlite3
@@ -10,6 +11,7 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any, Self
 
+from soilfuse_daemon.store.sharing import make_folder, share
 from soilfuse_drivers.errors import InputError
 
 FORMAT_VERSION = 1
@@ -30,8 +32,8 @@ class Database:
         self._lock = threading.RLock()
         self._ballast = folder / "ballast"
         try:
-            folder.mkdir(parents=True, exist_ok=True)
-            self._connection = sqlite3.connect(self.path, timeout=30, isolation_level=None, check_same_thread=False)
+            make_folder(folder)
+            self._connection = self._connect()
         except (OSError, sqlite3.Error) as error:
             raise InputError(
                 f"The store in {folder} cannot be opened: {error}. Check the folder and its owner."
@@ -110,6 +112,18 @@ class Database:
     def start_stream(self) -> None:
         self.set("stream", secrets.token_hex(4))
 
+    def prove_writable(self) -> None:
+        """SQLite opens a file that it may not write without a word. A full disk passes, since the station says so."""
+        try:
+            self.set("last write test", secrets.token_hex(4))
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode == sqlite3.SQLITE_FULL:
+                return
+            raise InputError(
+                f"The store in {self.folder} cannot be written ({error}), so no scan could be kept. Check that its "
+                f"disk is not read-only, and give the folder to the station's user: sudo chown -R USER {self.folder}"
+            ) from error
+
     def free_bytes(self) -> int:
         return shutil.disk_usage(self.folder).free
 
@@ -133,6 +147,18 @@ class Database:
             return [text for (text,) in self.rows("PRAGMA integrity_check(5)") if text != "ok"]
         except sqlite3.DatabaseError as error:
             return [str(error)]
+
+    def _connect(self) -> sqlite3.Connection:
+        """SQLite makes its log and its index under whoever comes first, with the rights of the store's own file."""
+        address, is_uri = str(self.path), False
+        log, index = (self.path.with_name(f"{FILE_NAME}-{ending}") for ending in ("wal", "shm"))
+        if self.path.exists() and not os.access(self.path, os.W_OK) and not log.exists():
+            # Someone who may only read could not remove those two, and the owner could not write them.
+            address, is_uri = f"{self.path.resolve().as_uri()}?immutable=1", True
+        connection = sqlite3.connect(address, timeout=30, isolation_level=None, check_same_thread=False, uri=is_uri)
+        for path in (self.path, log, index):
+            share(path)
+        return connection
 
     def _prepare(self, create: bool) -> None:
         version, is_empty = self.value("PRAGMA user_version"), not self.value("SELECT count(*) FROM sqlite_schema")

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from soilfuse_daemon.store.sharing import make_folder, share
 from soilfuse_drivers.errors import InputError
 
 
@@ -14,8 +15,9 @@ def exclusive(folder: Path) -> Iterator[None]:
     """The system drops the lock when its process dies, so a crash leaves nothing to clear up."""
     lock = FileLock(folder / "lock", timeout=0)
     try:
-        folder.mkdir(parents=True, exist_ok=True)
+        make_folder(folder)
         lock.acquire()
+        share(folder / "lock")
     except Timeout:
         raise InputError(
             f"A station is already running on {folder}. Stop it first, or use another state folder."

@@ -10,6 +10,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from soilfuse_daemon.config import Web
+from soilfuse_daemon.store.sharing import make_folder, share
 
 TOKEN_FILE = "web-token"
 
@@ -24,11 +25,12 @@ def token_for(settings: Web, state: Path) -> str | None:
         return None
     path = state / TOKEN_FILE
     if not (path.exists() and len(path.read_text().strip()) >= 16):
-        state.mkdir(parents=True, exist_ok=True)
+        make_folder(state)
         with os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o640), "w") as file:
             file.write(secrets.token_urlsafe(18))
             file.flush()
             os.fsync(file.fileno())
+        share(path)
     return path.read_text().strip()
 
 
