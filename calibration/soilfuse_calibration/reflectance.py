@@ -1,5 +1,7 @@
 """From a spectrometer's counts to reflectance, and the checks on its frames and whites."""
 
+from collections.abc import Iterable
+from dataclasses import replace
 from functools import lru_cache
 
 import numpy as np
@@ -10,6 +12,7 @@ from soilfuse_drivers.scans import Array, Reference, VisNirScan
 SATURATED_SHARE = 0.98  # rounding in the driver's scaling can leave a saturated pixel just short of full
 _LIT_SHARE = 0.01  # of a detector's brightest pixel on the white
 _DARKEST_SOIL, _BRIGHTEST_SOIL = 0.01, 0.9
+_TELLING_DRIFT_COUNTS = 5.0
 _OUTLYING = 6.0  # times the usual distance from the median replicate
 
 
@@ -19,11 +22,31 @@ def signal(scan: VisNirScan, dark: VisNirScan) -> Array:
     for (detector, pixels), in_dark in zip(scan.detector_pixels(), dark.detectors):
         if detector.needs_dark:
             shift = detector.offset_counts + detector.drift_counts - in_dark.drift_counts
-            counts[:, pixels] += shift - dark.counts[:, pixels].mean(axis=0, dtype=np.float64)
+            counts[:, pixels] -= dark.counts[:, pixels].mean(axis=0, dtype=np.float64) + in_dark.drift_sign * shift
         if detector.linearity:
             counts[:, pixels] /= np.polyval(detector.linearity[::-1], counts[:, pixels])
         counts[:, pixels] /= detector.exposure_s
     return np.asarray(counts)
+
+
+def with_drift_sign(dark: VisNirScan, others: Iterable[VisNirScan]) -> VisNirScan:
+    """A dark that says which way its unit's darks follow the drift value, on which the vendor's documents differ.
+
+    Another dark at the same exposure shows it, if its drift value differs. If none does, the dark stays as it is.
+    """
+    for number, (detector, pixels) in enumerate(dark.detector_pixels()):
+        for other in others if detector.drift_counts else ():
+            if (
+                other.counts.shape[1] != dark.counts.shape[1]
+                or other.detectors[number].exposure_s != detector.exposure_s
+            ):
+                continue
+            drift = detector.drift_counts - other.detectors[number].drift_counts
+            rise = float(dark.counts[:, pixels].mean() - other.counts[:, pixels].mean())
+            if abs(drift) >= _TELLING_DRIFT_COUNTS and 0.5 < abs(rise / drift) < 2:
+                sign = 1 if rise / drift > 0 else -1
+                return replace(dark, detectors=tuple(replace(each, drift_sign=sign) for each in dark.detectors))
+    return dark
 
 
 @lru_cache(maxsize=16)

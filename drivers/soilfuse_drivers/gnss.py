@@ -13,7 +13,10 @@ from soilfuse_drivers.scans import Fix
 
 NOT_BEFORE = date(2026, 1, 1)  # an earlier date comes from a receiver whose week number has rolled over
 _ROLLOVER = timedelta(weeks=1024)
-_MEASURED = (1, 2, 3, 4, 5)  # GGA qualities; the others are no fix, dead reckoning, manual and simulated
+BEST_QUALITY_FIRST = (4, 5, 3, 2, 1)
+# NovAtel's 9 is SBAS. The others are no fix, dead reckoning, manual and simulated.
+_GGA_QUALITIES = {1: 1, 2: 2, 3: 3, 4: 4, 5: 5, 9: 2}
+_MAIN_TALKERS = ("GP", "GN")  # any other speaks for one constellation only
 _RMC_QUALITIES = {"A": 1, "": 1, "D": 2, "P": 3, "R": 4, "F": 5}
 _M_S_A_KNOT = 1852 / 3600
 _LONGEST_LINE_BYTES = 4096
@@ -40,8 +43,8 @@ class NmeaDecoder:
         self._not_before = not_before
         self._dated: datetime | None = None
         self._instant: time | None = None
-        self._fix: Fix | None = None
-        self._has_gga = False
+        self._ggas: dict[str, Fix | None] = {}  # of this instant, by talker
+        self._rmcs: dict[str, Fix | None] = {}
 
     def feed(self, line: bytes) -> list[Fix | None]:
         """What a line says: a fix, None for no fix, or nothing if it is damaged or about something else."""
@@ -57,39 +60,24 @@ class NmeaDecoder:
 
     def _merge(self, sentence: Any) -> Fix | None:
         if sentence.time != self._instant:
-            self._instant, self._fix, self._has_gga = sentence.time, None, False
-        is_gga = sentence.msgID == "GGA"
-        if is_gga:
-            # Some receivers claim a fix while they still use too few satellites for one.
-            quality = sentence.quality if sentence.numSV == "" or sentence.numSV >= 3 else 0
-            self._has_gga = True
-            self._fix = self._fix if quality in _MEASURED else None
-        elif self._has_gga and self._fix is None:
-            quality = 0
+            self._instant, self._ggas, self._rmcs = sentence.time, {}, {}
+        if sentence.msgID == "GGA":
+            self._ggas[sentence.talker] = _gga_fix(sentence)
         else:
-            quality = _RMC_QUALITIES.get(getattr(sentence, "posMode", "")) if sentence.status == "A" else 0
-        lat, lon = sentence.lat, sentence.lon
-        if (
-            quality not in _MEASURED
-            or "" in (lat, lon)
-            or (lat, lon) == (0, 0)
-            or not (abs(lat) <= 90 and abs(lon) <= 180)
-        ):
+            self._rmcs[sentence.talker] = _rmc_fix(sentence)
+        # A GGA knows better than an RMC whether there is a fix, but not one about another constellation.
+        unfixed = {talker for talker, fix in self._ggas.items() if fix is None}
+        ggas = [fix for fix in self._ggas.values() if fix]
+        rmcs = [fix for talker, fix in self._rmcs.items() if fix and (ggas or not unfixed & {talker, *_MAIN_TALKERS})]
+        if not (ggas or rmcs):
             return None
-        if not is_gga and isinstance(sentence.date, date):
-            day = sentence.date
+        if sentence.msgID == "RMC" and self._rmcs[sentence.talker] and isinstance(day := sentence.date, date):
             while day < self._not_before:
                 day += _ROLLOVER
             self._dated = datetime.combine(day, sentence.time, UTC)
-        fix = self._fix or Fix(float(lat), float(lon))
-        fix = replace(
-            fix, time=self._when(sentence.time), quality=fix.quality if self._has_gga and not is_gga else quality
-        )
-        if not is_gga:
-            speed, course = (None if value == "" else float(value) for value in (sentence.spd, sentence.cog))
-            fix = replace(fix, speed_m_s=speed and speed * _M_S_A_KNOT, course_deg=course)
-        self._fix = fix
-        return fix
+        best = min(ggas or rmcs, key=lambda fix: BEST_QUALITY_FIRST.index(fix.quality))
+        moving = rmcs[0] if rmcs else best
+        return replace(best, time=self._when(sentence.time), speed_m_s=moving.speed_m_s, course_deg=moving.course_deg)
 
     def _when(self, instant: time) -> datetime | None:
         """A GGA has no date, so it takes the day that puts it nearest to the last RMC."""
@@ -97,6 +85,25 @@ class NmeaDecoder:
             return None
         when = datetime.combine(self._dated.date(), instant, UTC)
         return when + timedelta(days=round((self._dated - when) / timedelta(days=1)))
+
+
+def _gga_fix(sentence: Any) -> Fix | None:
+    if sentence.numSV != "" and sentence.numSV < 3:  # some receivers claim a fix while they have too few for one
+        return None
+    return _fix(sentence, _GGA_QUALITIES.get(sentence.quality))
+
+
+def _rmc_fix(sentence: Any) -> Fix | None:
+    fix = _fix(sentence, _RMC_QUALITIES.get(getattr(sentence, "posMode", "")) if sentence.status == "A" else None)
+    knots, course = (None if value == "" else float(value) for value in (sentence.spd, sentence.cog))
+    return fix and replace(fix, speed_m_s=knots and knots * _M_S_A_KNOT, course_deg=course)
+
+
+def _fix(sentence: Any, quality: int | None) -> Fix | None:
+    lat, lon = sentence.lat, sentence.lon
+    if quality is None or "" in (lat, lon) or (lat, lon) == (0, 0) or not (abs(lat) <= 90 and abs(lon) <= 180):
+        return None
+    return Fix(float(lat), float(lon), quality=quality)
 
 
 class GnssReceiver:

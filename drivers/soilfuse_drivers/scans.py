@@ -57,8 +57,9 @@ class Detector:
     saturation_counts: float | None = None
     linearity: tuple[float, ...] = ()  # true counts = x / polynomial(x), constant first, x above the dark
     needs_dark: bool = True
-    drift_counts: float = 0.0  # its change since the dark is added to the signal
-    offset_counts: float = 0.0  # added to the signal
+    drift_counts: float = 0.0  # from masked pixels; its rise since the dark is taken off the signal
+    offset_counts: float = 0.0  # taken off the signal
+    drift_sign: int = 1  # on a dark: -1 if this unit's darks fall as its drift rises, so that both are added
 
 
 @dataclass(frozen=True, eq=False)

@@ -63,6 +63,22 @@ def test_a_reference_falls_due_is_taken_and_removes_the_lamps_drift(lab):
     assert reflectance_error(lab, "after") < 0.002 < 0.012 < drifted
 
 
+@pytest.mark.parametrize("sign", [1, -1])
+def test_an_asds_drift_is_taken_off_unless_its_own_darks_show_otherwise(tmp_path, sign):
+    dark_soil = Specimen(lambda nm: np.full(len(nm), 0.04))
+    with Lab(tmp_path, None, "asd") as lab:
+        lab.visnir.drift_sign, lab.bench.lamp_drift_an_hour, lab.bench.visnir_noise = sign, 0, False
+        lab.start().do("reference")
+        errors = []
+        for sample in ("after one white", "after two"):
+            lab.clock.advance(700)
+            lab.soil = dark_soil
+            lab.measure(sample)
+            errors.append(reflectance_error(lab, sample, dark_soil))
+            lab.do("reference")
+    assert (errors[0] < 0.002, errors[1] < 0.002) == (sign == 1, True)
+
+
 def test_a_large_drift_revises_the_results_between_the_two_whites(lab):
     lab.bench.lamp_drift_an_hour = -0.12
     lab.start().do("reference")

@@ -4,6 +4,7 @@ import csv
 import json
 from contextlib import closing
 from datetime import datetime, timedelta
+from types import SimpleNamespace
 
 import msgspec
 import numpy as np
@@ -192,19 +193,25 @@ def test_a_new_field_goes_from_a_rejected_survey_through_select_and_the_lab_to_a
     specimens = [library_specimen(wavelengths, rows[row], []) for row in own]
 
     class Visits(DrivingClock):
+        """The probe is carried to each point for 20 s with no fix, and stays for 4 s."""
+
         def point(self, moment_s):
-            return int(moment_s // 4) % len(own)
+            return int(moment_s // 24) % len(own)
+
+        def antenna(self, second):
+            self.has_fix = second % 24 >= 20
+            return *table.values[own[self.point(second)], :2].tolist(), 0.0
+
+        def ground(self, moment_s):
+            self.advance(max(20 - moment_s % 24, 0))
+            return specimens[self.point(moment_s)] if 21.7 < moment_s % 24 < 22.9 else LIFTED
 
     clock = Visits()
-    clock.vehicle = type(
-        "Hops",
-        (),
-        {"speed_m_s": 0.0, "antenna": lambda _, second: (*table.values[own[clock.point(second)], :2].tolist(), 0.0)},
-    )()
-    with Lab(tmp_path, None, "asd", tmp_path / "old.onnx", clock, survey={"average_s": 0.5}) as lab:
+    clock.vehicle = SimpleNamespace(speed_m_s=0.0, antenna=clock.antenna)
+    sections = {"survey": {"average_s": 0.5}, "white": {"every_minutes": 60}}
+    with Lab(tmp_path, None, "asd", tmp_path / "old.onnx", clock, **sections) as lab:
         lab.bench.visnir_noise = False
-        start_survey(lab, lambda moment: specimens[clock.point(moment)] if 1.2 < moment % 4 < 2.8 else LIFTED)
-        drive(lab, 4 * len(own) + 4)
+        drive(start_survey(lab), 24 * len(own) + 4)
         surveyed = finished(lab)
         assert np.mean([result["quality"] == "rejected" for result in surveyed]) == 1
         state = ["--state", lab.state]

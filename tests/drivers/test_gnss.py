@@ -4,6 +4,9 @@ import shutil
 import tty
 from contextlib import closing
 from datetime import UTC, date, datetime
+from functools import reduce
+from itertools import permutations
+from operator import xor
 
 import pytest
 from hypothesis import given
@@ -43,6 +46,31 @@ def test_fixes_match_gpsds_own_decodes(data, name):
 
 def test_no_fix_is_no_position_even_with_coordinates():
     assert decode(sentences(NOON, 51, 4, 0, 0, has_fix=False)) == [None, None]
+
+
+def nmea(*bodies):
+    return "".join(f"${body}*{reduce(xor, body.encode()):02X}\r\n" for body in bodies).encode()
+
+
+def gga(talker, quality, satellites):
+    return f"{talker}GGA,120000.00,5100.0000,N,00400.0000,E,{quality},{satellites:02},0.9,21.0,M,47.0,M,,"
+
+
+RMC = "GPRMC,120000.00,A,5100.0000,N,00400.0000,E,5.0,45.0,020327,,,A"
+
+
+def test_novatels_sbas_is_a_differential_fix():
+    assert [fix.quality for fix in decode(nmea(gga("GP", 9, 10), RMC))] == [2, 2]
+
+
+@pytest.mark.parametrize("bodies", list(permutations([gga("GP", 1, 8), gga("GL", 0, 2), RMC])))
+def test_another_constellation_without_a_fix_cancels_nothing(bodies):
+    fix = decode(nmea(*bodies))[-1]
+    assert (fix.time, fix.speed_m_s, fix.course_deg) == (NOON, pytest.approx(2.572, abs=1e-3), 45)
+
+
+def test_the_receivers_own_gga_overrules_its_rmc():
+    assert decode(nmea(gga("GP", 1, 2), RMC)) == [None, None]
 
 
 def test_a_week_rollover_is_undone():

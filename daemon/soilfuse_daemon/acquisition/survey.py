@@ -9,8 +9,8 @@ from math import hypot
 
 from soilfuse_calibration.flags import REJECTIONS, advice, name_of
 from soilfuse_calibration.prepare import Taken
+from soilfuse_daemon.acquisition.fixes import STALE_S
 from soilfuse_daemon.acquisition.frames import CAUSES, Screen, Window
-from soilfuse_daemon.acquisition.track import STALE_S
 from soilfuse_daemon.messages import Result
 from soilfuse_daemon.rig import Rig
 from soilfuse_drivers.errors import InputError, InstrumentError

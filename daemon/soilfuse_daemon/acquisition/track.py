@@ -8,18 +8,19 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from math import atan2, cos, degrees, hypot, radians, sin
 
+from soilfuse_daemon.acquisition.fixes import STALE_S, Fixes, TimedFix
 from soilfuse_daemon.board import Board
 from soilfuse_daemon.messages import timestamp
 from soilfuse_drivers.clock import Clock
 from soilfuse_drivers.errors import InstrumentError
 from soilfuse_drivers.geography import LocalPlane
-from soilfuse_drivers.gnss import NOT_BEFORE, GnssReceiver, GnssSettings
+from soilfuse_drivers.gnss import BEST_QUALITY_FIRST, NOT_BEFORE, GnssReceiver, GnssSettings
 from soilfuse_drivers.scans import Fix
 
-STALE_S = 2.5
 _MOVING_M_S = 0.3  # below this, a receiver's course is noise
 _CLOCK_AGREES_S = 2.0
 _RETRY_S = 1.0
+_SENTENCES_TO_CHANGE_THE_TIME = 5
 
 
 class Track:
@@ -29,8 +30,9 @@ class Track:
         self._settings, self._clock, self._board = settings, clock, board
         self._receiver: GnssReceiver | None = None
         self._lock = threading.Lock()
-        self._fixes: deque[tuple[float, Fix]] = deque(maxlen=1200)
+        self._fixes = Fixes()
         self._lags: deque[float] = deque(maxlen=60)  # monotonic less GNSS time; the least is the truest
+        self._odd_times = 0
         self._course_deg: float | None = None
 
     def listen(self) -> None:
@@ -61,33 +63,25 @@ class Track:
 
     def add(self, fix: Fix, arrived_s: float) -> None:
         with self._lock:
-            moment = arrived_s
-            if fix.time:
-                lag = arrived_s - fix.time.timestamp()
-                if self._lags and abs(lag - min(self._lags)) > 3600:  # the receiver has changed its mind about the date
-                    self._lags.clear()
-                self._lags.append(lag)
-                moment = fix.time.timestamp() + min(self._lags)
-            while self._fixes and (self._fixes[-1][0] >= moment or (fix.time and self._fixes[-1][1].time == fix.time)):
-                self._fixes.pop()
-            self._fixes.append((moment, fix))
+            if fix.time is None:
+                self._fixes.add(TimedFix(arrived_s, fix))
+            elif self._takes_lag(arrived_s - fix.time.timestamp()):
+                self._fixes.add(TimedFix(fix.time.timestamp() + min(self._lags), fix))
 
     def knows(self, moment_s: float) -> bool:
         """Whether waiting longer could not change the position at this moment."""
-        with self._lock:
-            return (
-                not self._fixes
-                or self._fixes[-1][0] >= moment_s
-                or self._clock.monotonic() > self._fixes[-1][0] + STALE_S
-            )
+        last = self._last()
+        return last is None or last.moment_s >= moment_s or self._clock.monotonic() > last.moment_s + STALE_S
 
     def at(self, moment_s: float) -> Fix | None:
         """Between the two fixes around a moment. With no such pair close by, there is no position."""
         with self._lock:
-            index = bisect_left(self._fixes, moment_s, key=lambda each: each[0])
-            if not 0 < index < len(self._fixes):
+            fixes = self._fixes.trusted
+            index = bisect_left(fixes, moment_s, key=lambda each: each.moment_s)
+            if not 0 < index < len(fixes):
                 return None
-            (start, before), (end, after) = self._fixes[index - 1], self._fixes[index]
+            start, before = fixes[index - 1].moment_s, fixes[index - 1].fix
+            end, after = fixes[index].moment_s, fixes[index].fix
         if end - start > STALE_S:
             return None
         plane = LocalPlane(before.lat_deg, before.lon_deg)
@@ -101,15 +95,15 @@ class Track:
                 else degrees(atan2(east, north))
             )
         lat, lon = plane.degrees(share * east, share * north)
-        worse = max(before.quality, after.quality, key=(4, 5, 3, 2, 1).index)
+        worse = max(before.quality, after.quality, key=BEST_QUALITY_FIRST.index)
         return self._at_probe(Fix(lat, lon, None, worse, speed))
 
     def now(self) -> Fix | None:
         """The last fix, if it is fresh: the position of a station that stands still."""
-        with self._lock:
-            if not self._fixes or self._clock.monotonic() > self._fixes[-1][0] + STALE_S:
-                return None
-            fix = self._fixes[-1][1]
+        last = self._last()
+        if last is None or self._clock.monotonic() > last.moment_s + STALE_S:
+            return None
+        fix = last.fix
         if (fix.speed_m_s or 0) > _MOVING_M_S and fix.course_deg is not None:
             self._course_deg = fix.course_deg
         return self._at_probe(fix)
@@ -124,6 +118,21 @@ class Track:
             return timestamp(datetime.fromtimestamp(seconds, UTC)), True
         text = timestamp(datetime.fromtimestamp(seconds, UTC))
         return text, self._clock.is_trusted() and text >= max(not_before, NOT_BEFORE.isoformat())
+
+    def _last(self) -> TimedFix | None:
+        with self._lock:
+            return self._fixes.trusted[-1] if self._fixes.trusted else None
+
+    def _takes_lag(self, lag_s: float) -> bool:
+        """A time that is ahead of the others, or hours behind, counts only once the receiver keeps to it."""
+        if self._lags and not -_CLOCK_AGREES_S < lag_s - min(self._lags) < 3600:
+            self._odd_times += 1
+            if self._odd_times < _SENTENCES_TO_CHANGE_THE_TIME:
+                return False
+            self._lags.clear()
+        self._odd_times = 0
+        self._lags.append(lag_s)
+        return True
 
     def _at_probe(self, fix: Fix) -> Fix:
         if self._settings is None or self._course_deg is None:

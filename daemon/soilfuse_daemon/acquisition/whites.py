@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from soilfuse_calibration.reflectance import saturated, signal, white_level
+from soilfuse_calibration.reflectance import saturated, signal, white_level, with_drift_sign
 from soilfuse_daemon import config
 from soilfuse_daemon.acquisition.connection import Connection
 from soilfuse_daemon.acquisition.dialogue import Dialogue
@@ -101,7 +101,8 @@ class Whites:
                 with self._asserted(lines.reference if lines else None):
                     instrument.optimise()
                     white, taken_s = instrument.read(_FRAMES), self._clock.monotonic()
-                reference = Reference(self._dark(instrument, dialogue), white, self._disc(white.wavelengths_nm))
+                dark = with_drift_sign(self._dark(instrument, dialogue), self._store.scans.darks(instrument.name))
+                reference = Reference(dark, white, self._disc(white.wavelengths_nm))
                 drift = _judge(reference, None if new_lamp or last is None else last.reference)
                 new = self._store.scans.add_reference(reference, time())
             except ScanRefusedError:

@@ -1,7 +1,8 @@
 """Raw scans and white references, exactly as the drivers gave them."""
 
 import hashlib
-from dataclasses import dataclass, fields
+from collections.abc import Iterator
+from dataclasses import dataclass, fields, replace
 from functools import lru_cache
 from typing import Any
 
@@ -9,8 +10,11 @@ import msgspec
 import numpy as np
 
 from soilfuse_calibration.prepare import Taken
+from soilfuse_calibration.reflectance import with_drift_sign
 from soilfuse_daemon.store.database import Database
 from soilfuse_drivers.scans import Array, Detector, Reference, Scan, VisNirScan, XrfScan
+
+_LATEST_DARKS = 50
 
 
 @dataclass(frozen=True)
@@ -100,6 +104,12 @@ class Scans:
         )
         return found
 
+    def darks(self, instrument: str) -> Iterator[VisNirScan]:
+        """An instrument's latest, newest first."""
+        sql = "SELECT id FROM whites WHERE instrument = ? ORDER BY id DESC LIMIT ?"
+        for (number,) in self._db.rows(sql, instrument, _LATEST_DARKS):
+            yield self._decode(*self._db.rows("SELECT dark_header, dark_counts FROM whites WHERE id = ?", number)[0])
+
     def measured_against(self, white: int, flag: str = "") -> list[int]:
         """The measurements with a scan against this white, and with this flag if one is given."""
         sql = (
@@ -169,6 +179,8 @@ class Scans:
         row = self._db.rows(
             "SELECT dark_header, dark_counts, white_header, white_counts, disc FROM whites WHERE id = ?", number
         )[0]
-        return Reference(
-            self._decode(*row[:2]), self._decode(*row[2:4]), None if row[4] is None else np.frombuffer(row[4], "<f8")
-        )
+        dark = self._decode(*row[:2])
+        if "drift_sign" not in row[0]:  # its results had the drift added, which stands unless the darks say otherwise
+            dark = replace(dark, detectors=tuple(replace(each, drift_sign=-1) for each in dark.detectors))
+            dark = with_drift_sign(dark, self.darks(dark.instrument))
+        return Reference(dark, self._decode(*row[2:4]), None if row[4] is None else np.frombuffer(row[4], "<f8"))

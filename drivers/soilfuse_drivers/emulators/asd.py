@@ -28,6 +28,7 @@ class AsdEmulator:
         self.commands: list[str] = []
         self.trigger_pressed = False
         self.cooler_alarm = False
+        self.drift_sign = 1  # -1 for a unit that follows the formula in the vendor's guide, and not its code
         self._restored = self._shutter_closed = False
         self._index, self._gain = 0, 500
         self._sensitivity = np.concatenate([response(_WAVELENGTHS[part]) for part in (_VNIR, _SWIR1, _SWIR2)])
@@ -79,9 +80,10 @@ class AsdEmulator:
         counts = self.bench.light(_WAVELENGTHS, 0.1) * self._sensitivity
         counts[_VNIR] *= 22000 * 2.0**self._index * (not self._shutter_closed)
         counts[_VNIR.stop :] *= 45000 * 500 / self._gain
-        # The dark wanders, and the drift value tracks it the other way. Light lowers it by the stored correction.
+        # The dark wanders, and the masked pixels' drift value with it. Light raises it by the stored correction.
         drift = 900 + round(60 * np.sin(self.bench.clock.monotonic() / 500))
-        counts[_VNIR] += 2400 - drift - _PARAMETERS["VDarkCurrentCorrection"] * (not self._shutter_closed)
+        correction = 0 if self._shutter_closed else _PARAMETERS["VDarkCurrentCorrection"]
+        counts[_VNIR] += 1500 + self.drift_sign * (drift - 900 + correction)
         if self.bench.visnir_noise:
             counts += self.bench.rng("asd").standard_normal(len(counts)) * np.sqrt(100 + np.abs(counts) / 20)
         header = bytearray(_OK.ljust(256, b"\0"))
