@@ -10,14 +10,14 @@ from collections import defaultdict
 import numpy as np
 
 from benchmarks import row
-from benchmarks.scoring import covered, error, exported, rejected
+from benchmarks.scoring import error, exported, rejected
 from soilfuse_calibration import FusedRegressor, SoilModel
 from soilfuse_calibration.counting_noise import rescan
 from soilfuse_calibration.sampling import select_samples
 from soilfuse_calibration.splits import k_folds
 from soilfuse_calibration.training_set import spiked_weights
 from soilfuse_daemon.config import Procedure
-from support.data import geometric_mean, paper_rmse, rmse, tavares, tavares_validation
+from support.data import covered, geometric_mean, paper_rmse, rmse, tavares, tavares_validation
 
 DATA = tavares()
 LAYOUT, X, Y = DATA.library.layout, DATA.samples.spectra, DATA.samples.targets

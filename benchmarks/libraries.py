@@ -2,15 +2,16 @@
 
 import csv
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from benchmarks import row
-from benchmarks.scoring import covered, error, exported, rejected
+from benchmarks.scoring import error, exported, rejected
 from soilfuse_calibration import Model, SoilModel, calibrate, join, read_lab, read_library
 from soilfuse_calibration.splits import k_folds
-from support.data import SHARED
+from support.data import SHARED, covered
 
 
 def nirsoil():
@@ -37,18 +38,41 @@ def field_survey():
 
 
 def new_fields():
-    """Each field is predicted by a model of the others, with and without its samples' positions."""
+    """Each field is predicted by a model of the others, which also lacks a sixth of their samples."""
     folder = SHARED / "field-survey"
-    data = join(read_library(folder / "visnir.csv"), read_lab(folder / "lab.csv", group="Field"))
-    blind, placed, order = [], [], []
-    for field in np.unique(data.groups):
-        model, out = Model(calibrate(data, validate=f"groups:{field}").model_bytes(), "model"), data.groups == field
-        blind += model.predict(data.samples.spectra[out])
-        placed += model.predict(data.samples.spectra[out], places=list(map(tuple, data.places[out])))
-        order += list(np.flatnonzero(out))
-    row("field-survey, new fields", "rejected %", "covered %")
-    for name, each in (("without positions", blind), ("with positions", placed)):
-        row(name, rejected(each), covered(each, data.samples.targets[order]))
+    library, placed = read_library(folder / "visnir.csv"), read_lab(folder / "lab.csv", group="Field")
+    whole = join(library, placed)
+    ids, spectra, measured = np.array(whole.ids), whole.samples.spectra, whole.samples.targets
+    row("field-survey, a field left out", "rejected %", "covered %", "known fields: rejected %", "covered %")
+    for name, lab in (("with positions", placed), ("with only --group", replace(placed, places={}))):
+        new, known, new_rows, known_rows = [], [], [], []
+        for number, field in enumerate(np.unique(whole.groups)):
+            is_new, is_spared = whole.groups == field, np.arange(len(ids)) % 6 == number
+            model = Model(calibrate(join(library.rows(ids[~is_new & ~is_spared].tolist()), lab)).model_bytes(), "model")
+            for each in np.flatnonzero(is_new | is_spared):
+                named = None if is_new[each] or lab.places else whole.groups[each]
+                found = model.predict(spectra[[each]], places=[lab.places.get(ids[each])], library_field=named)
+                (new if is_new[each] else known).extend(found)
+                (new_rows if is_new[each] else known_rows).append(each)
+        row(
+            name, rejected(new), covered(new, measured[new_rows]), rejected(known), covered(known, measured[known_rows])
+        )
+
+
+def halves():
+    """A model of the northern, southern, eastern or western half of each field, on the other half."""
+    folder = SHARED / "field-survey"
+    library, lab = read_library(folder / "visnir.csv"), read_lab(folder / "lab.csv", group="Field")
+    whole, shares = join(library, lab), []
+    for degrees in whole.places.T:
+        middles = np.array([np.median(degrees[whole.groups == field]) for field in whole.groups])
+        for sampled in (degrees > middles, degrees <= middles):
+            model = Model(
+                calibrate(join(library.rows(np.array(whole.ids)[sampled].tolist()), lab)).model_bytes(), "model"
+            )
+            found = model.predict(whole.samples.spectra[~sampled], places=list(map(tuple, whole.places[~sampled])))
+            shares.append(covered(found, whole.samples.targets[~sampled]))
+    row("field-survey, the other half of each field, covered %", *shares)
 
 
 def wet_dry():
@@ -82,4 +106,5 @@ if __name__ == "__main__":
     nirsoil()
     field_survey()
     new_fields()
+    halves()
     wet_dry()

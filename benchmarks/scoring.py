@@ -21,14 +21,3 @@ def rejected(predictions):
 
 def error(predictions, measured):
     return rmse([estimates({"values": p.values, "extrapolated": p.extrapolated}) for p in predictions], measured)
-
-
-def covered(predictions, measured):
-    """The percentage of published intervals that hold the lab's value."""
-    inside = [
-        lo <= value <= hi
-        for prediction, values in zip(predictions, measured)
-        for lo, hi, value in zip(prediction.lo.values(), prediction.hi.values(), values)
-        if lo is not None and value == value
-    ]
-    return 100 * sum(map(int, inside)) / len(inside) if inside else float("nan")

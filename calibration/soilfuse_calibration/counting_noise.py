@@ -69,6 +69,11 @@ class CountingNoise:
         extra = (self.live_time.at_least(1e-9).map("Reciprocal") - 1 / self.seconds).at_least(0)
         return extra / self.total_rates
 
+    def rise(self, statistics: Expr) -> Expr:
+        """How far this scan's noise may lift sums of squares."""
+        rises = [np.quantile(change * counts, 0.99, axis=0) for _, change, counts in self.changes(statistics)]
+        return self.excess @ np.maximum(rises, 0)
+
     def changes(self, expr: Expr) -> list[tuple[Array, Array, Array]]:
         """For each beam: the expression on library rows, its change in shorter scans, and the counts in those."""
         clean, totals = evaluate([expr, self.total_rates], {self.spectra: self._sample})

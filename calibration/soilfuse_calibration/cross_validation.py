@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.base import clone
 
 from soilfuse_calibration.domain import Domain, fit_domain
-from soilfuse_calibration.estimator import FusedRegressor
+from soilfuse_calibration.estimator import FusedRegressor, answer
 from soilfuse_calibration.samples import Samples
 from soilfuse_drivers.errors import InputError
 from soilfuse_drivers.scans import Array, Sensor
@@ -19,13 +19,21 @@ _FEWEST_TO_FIT = 5
 class HeldOut:
     """Predictions for rows that their model never saw. A row appears once for each repeat.
 
-    `rows` numbers them among the samples.
+    `rows` numbers them among the samples. `targets` lacks the lab values that are gross errors.
     """
 
     rows: Array
     targets: Array
     predictions: dict[str, Array]
     rejected: Array
+    is_wet: Array
+
+    def published(self, heads: Sequence[str]) -> Array:
+        """What the model answers from all its sensors. Wet soil gets the vis-NIR's answer."""
+        chosen = self.predictions[answer(heads[0])]
+        return (
+            np.where(self.is_wet[:, None], self.predictions[answer("visnir")], chosen) if self.is_wet.any() else chosen
+        )
 
 
 def cross_validate(
@@ -36,7 +44,7 @@ def cross_validate(
     A soil's wet scan is predicted beside its dry one.
     """
     names = list(fitted.formulas_)
-    rows, predictions, rejected = [], [], []
+    rows, predictions, rejected, is_wet = [], [], [], []
     labelled = np.isfinite(samples.targets).any(axis=1)
     for folds in repeats:
         for fold in np.unique(folds[labelled & (folds >= 0)]):
@@ -54,10 +62,12 @@ def cross_validate(
             rows.append(np.flatnonzero(out)[test.origins])
             predictions.append(values[: len(names)])
             rejected.append((np.hstack(values[len(names) :]) > 1).any(axis=1))
+            is_wet.append(np.arange(len(test.origins)) >= len(test))
             on_fold()
     numbers = np.concatenate(rows)
     by_name = {name: np.concatenate(parts) for name, parts in zip(names, zip(*predictions))}
-    return HeldOut(numbers, samples.targets[numbers], by_name, np.concatenate(rejected))
+    targets = fitted.lab_errors_.removed_from(samples.targets)[numbers]
+    return HeldOut(numbers, targets, by_name, np.concatenate(rejected), np.concatenate(is_wet))
 
 
 def fit_domains(model: FusedRegressor, samples: Samples) -> dict[Sensor, Domain]:

@@ -9,8 +9,9 @@ from soilfuse_calibration.components import principal_axes
 from soilfuse_calibration.counting_noise import CountingNoise
 from soilfuse_calibration.expression import Expr, concat, evaluate, source
 from soilfuse_calibration.preprocessing.general import Bin, SquareRoot, TotalNormalise, Trim
-from soilfuse_calibration.preprocessing.training import Step, Training
+from soilfuse_calibration.preprocessing.training import Signal, Step, Training
 from soilfuse_calibration.preprocessing.visnir import Absorbance, Jump
+from soilfuse_calibration.reflectance_noise import ReflectanceNoise
 from soilfuse_calibration.splits import k_folds
 from soilfuse_drivers.scans import Array, Sensor
 
@@ -21,22 +22,35 @@ VIEWS: dict[Sensor, tuple[Step, ...]] = {
 }
 COMPONENTS = 6
 _FOLDS = 10
+_BROAD_BINS = 12
+# Times the noise's mean effect on T², Q and Q's broad part. The fewer terms a sum has, the further it strays.
+_REFLECTANCE_MARGINS = np.array([10.0, 3.0, 5.0])
 _FALSE_ALARMS = 0.002  # for each statistic, of which there are four
 
 
 @dataclass(frozen=True, eq=False)
 class Domain:
-    """`statistics` is T² and Q. `limits` holds for a scan as long as the library's."""
+    """`statistics` is T² and Q. `limits` holds for a scan as quiet as the library's.
 
+    `signal` is the spectrum that they are made from, before any EPO. `broad_residual` is the part of Q that lies in
+    broad features, where there is little noise.
+    """
+
+    signal: Signal
     statistics: Expr
+    broad_residual: Expr
     limits: Array
 
-    def distances(self, noise: CountingNoise | None = None) -> Expr:
-        """Each statistic over its limit. With `noise`, the limits rise as the live time falls."""
+    def distances(self, noise: CountingNoise | ReflectanceNoise | None = None) -> Expr:
+        """Each statistic over its limit. With `noise`, the limits rise with that of the scan at hand."""
         if noise is None:
             return self.statistics * (1 / self.limits)
-        rises = [np.quantile(change * counts, 0.99, axis=0) for _, change, counts in noise.changes(self.statistics)]
-        return self.statistics / (noise.excess @ np.maximum(rises, 0) + self.limits)
+        if isinstance(noise, CountingNoise):
+            return self.statistics / (noise.rise(self.statistics) + self.limits)
+        # A water band must not hide under the allowance that noise gets in the whole of Q.
+        statistics = concat([self.statistics, self.broad_residual])
+        distances = statistics / (noise.rise(statistics, _REFLECTANCE_MARGINS) + self.limits[[0, 1, 1]])
+        return concat([distances[:1], distances[1:].reduce("Max")])
 
 
 def fit_domain(training: Training, sensor: Sensor, groups: Array) -> Domain:
@@ -47,8 +61,9 @@ def fit_domain(training: Training, sensor: Sensor, groups: Array) -> Domain:
     left_out, stand_in = np.empty((len(rows), 2)), source("features", features.width)
     for fold in range(folds.max() + 1):
         out = folds == fold
-        left_out[out] = evaluate([_statistics(stand_in, rows[~out], weights[~out])], {stand_in: rows[out]})[0]
-    return Domain(_statistics(features, rows, weights), upper_limit(left_out, weights, _FALSE_ALARMS))
+        left_out[out] = evaluate([_statistics(stand_in, rows[~out], weights[~out])[0]], {stand_in: rows[out]})[0]
+    signal = training.signals(sensor, VIEWS[sensor])[0]
+    return Domain(signal, *_statistics(features, rows, weights), upper_limit(left_out, weights, _FALSE_ALARMS))
 
 
 def upper_limit(values: Array, weights: Array, false_alarms: float) -> Array:
@@ -70,7 +85,7 @@ def screen_outliers(training: Training, probability: float) -> Array:
     outlying = np.zeros(len(training.rows), bool)
     for sensor in training.layout.sensors:
         features = training.features(sensor, VIEWS[sensor]).expr
-        squares = training.values(_statistics(features, training.values(features), training.weights))[:, 0]
+        squares = training.values(_statistics(features, training.values(features), training.weights)[0])[:, 0]
         outlying |= squares > stats.chi2.ppf(probability, _components(len(outlying), features.width))
     return outlying
 
@@ -79,10 +94,14 @@ def _components(samples: int, width: int) -> int:
     return max(min(COMPONENTS, samples // 4, width - 1), 1)
 
 
-def _statistics(features: Expr, rows: Array, weights: Array) -> Expr:
+def _statistics(features: Expr, rows: Array, weights: Array) -> tuple[Expr, Expr]:
+    """T² and Q side by side, and the broad part of Q."""
     centre, axes, variances = principal_axes(rows, _components(*rows.shape), weights)
     centred = features - centre
     scores = centred @ axes
     # The floor keeps rounding from passing for a residual in a library with no noise.
     residual = (centred.reduce("SumSquare") - scores.reduce("SumSquare")).at_least(1e-10 * variances[0])
-    return concat([(scores * variances**-0.5).reduce("SumSquare"), residual])
+    stretch = np.arange(features.width) // _BROAD_BINS
+    means = (stretch[:, None] == np.arange(stretch[-1] + 1)) / np.sqrt(np.bincount(stretch))
+    broad = (centred @ (means - axes @ (axes.T @ means))).reduce("SumSquare")
+    return concat([(scores * variances**-0.5).reduce("SumSquare"), residual]), broad

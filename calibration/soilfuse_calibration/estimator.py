@@ -1,7 +1,7 @@
 """The regression from spectra to attributes, as a scikit-learn estimator."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from soilfuse_calibration.domain import screen_outliers
 from soilfuse_calibration.expression import Expr, evaluate, source
 from soilfuse_calibration.field_scans import FieldScans
+from soilfuse_calibration.lab_errors import LabErrors, find_lab_errors
 from soilfuse_calibration.layout import Layout
 from soilfuse_calibration.methods import FUSIONS, MOST_SAMPLES_FOR_SQUARE_METHODS, SQUARE_METHODS, Methods
 from soilfuse_calibration.preprocessing.training import Training
@@ -39,13 +40,17 @@ class FusedRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: 
     """Preprocessing, regressions and fusion, with every choice made inside `fit`.
 
     X has one row a spectrum, laid out as `layout` says. `recipe` is a name, a path or a Recipe. With no
-    `method`, the recipe chooses for each attribute. NaN in y is a missing lab value.
+    `method`, the recipe chooses for each attribute. NaN in y is a missing lab value. Gross errors among the lab
+    values are found and left out, unless `trust_lab`.
     """
 
-    def __init__(self, layout: Layout, recipe: str | Path | Recipe = "auto", method: str | None = None) -> None:
+    def __init__(
+        self, layout: Layout, recipe: str | Path | Recipe = "auto", method: str | None = None, trust_lab: bool = False
+    ) -> None:
         self.layout = layout
         self.recipe = recipe
         self.method = method
+        self.trust_lab = trust_lab
 
     def fit(
         self,
@@ -67,10 +72,16 @@ class FusedRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: 
         self.recipe_ = self.recipe if isinstance(self.recipe, Recipe) else load_recipe(self.recipe)
         self.spectra_ = source("spectra", self.layout.width)
         self.methods_ = methods or self._methods_for(samples)
+        self.lab_errors_ = LabErrors()
+        if not self.trust_lab:
+            dry = Training(self.layout, self.spectra_, samples.spectra, samples.weights)
+            self.lab_errors_ = find_lab_errors(dry, samples.targets, samples.groups, samples.batches)
+            del dry  # its features are large
+            samples = replace(samples, targets=self.lab_errors_.removed_from(samples.targets))
         self.outliers_ = np.zeros(len(samples), bool)
         if self.recipe_.outlier_probability:
             self.outliers_ = screen_outliers(self.training(samples, wet_rows=False), self.recipe_.outlier_probability)
-        samples = samples[~self.outliers_]
+        samples = samples[~self.outliers_].with_copies_pooled()
         attributes = samples.targets.shape[1]
         pieces: dict[str, list[Formula]] = {}
         fits: dict[int, AttributeFit] = {}

@@ -13,7 +13,6 @@ from skl2onnx import convert_sklearn, update_registered_converter
 from skl2onnx.common.data_types import DoubleTensorType
 
 from soilfuse_calibration.area import Area
-from soilfuse_calibration.estimator import answer
 from soilfuse_calibration.expression import Expr, in_order
 from soilfuse_calibration.folding import fold
 from soilfuse_calibration.model import Model
@@ -40,7 +39,7 @@ _DENSE_UP_TO_VALUES = 20_000
 def save_model(model: SoilModel, path: str | Path, provenance: Provenance | None = None) -> None:
     """Write a fitted model, with the scores of its own cross-validation."""
     held_out = model.held_out_
-    predicted = held_out.predictions[answer(model.layout.heads[0])]
+    predicted = held_out.published(model.layout.heads)
     scores = {
         attribute.name: score(predicted[:, column], held_out.targets[:, column], held_out.rows)
         for column, attribute in enumerate(model.attributes_)

@@ -39,9 +39,15 @@ REJECTIONS = {
     "unlike_library": "This soil has features that the library lacks: it may be wet, or from another field. "
     "Dry it, or run `soilfuse select` and add lab values for it.",
     "beyond_library": "This soil lies beyond the library's range. Run `soilfuse select` and add lab values for it.",
-    "untested_field": "The library has no sample near here, and the model has shown no skill on new fields. "
-    "Run `soilfuse select` and add lab values for this field.",
+    "untested_field": "This soil is not known to be from one of the library's fields, and the model has shown no skill "
+    "on new ones. If it is from one, give its position, or name the field with --library-field on `soilfuse job` or "
+    "`predict`. If not, run `soilfuse select` and add lab values for this field.",
+    "too_noisy": "The spectrum is too noisy to be judged. Check the lamp and the fibre, or average more frames.",
+    "moisture_unknown": "With no vis-NIR scan, the model cannot tell whether this soil is dry, as the XRF needs. "
+    'Scan it with both, or dry it and set preparation = "dried".',
     "count_rate": "The count rate is far from the library's. Check that the cup is full and on the window.",
+    "unlike_replicates": "The table's rows with this id are not alike, so they are not one soil. Correct the ids, "
+    "or name the right column with --id.",
     "no_scan": "No scan passed its checks. Measure the sample again.",
     "no_model": "The scans are stored. Calibrate, then run `soilfuse repredict`.",
     "voided": "The operator voided this measurement.",
@@ -54,8 +60,10 @@ ADVICE = {
     "sensors_disagree": "The two sensors disagree. Check that both saw the same sample.",
     "positions_disagree": "The XRF positions disagree. Check that the same cup stayed on the window, and mix the soil.",
     "missing": "This sensor gave no usable scan, so the other answered alone, with wider intervals.",
-    "new_field": "The library has no sample near here, so the intervals are wider. A whole field may err one way: "
-    "check it against the lab.",
+    "moist_soil": "The soil is moist, which weakens its X-rays, so the vis-NIR answered alone. Dry it to use both.",
+    "new_field": "This soil is not known to be from one of the library's fields, so the intervals are wider. A whole "
+    "field may err one way: check it against the lab. If it is from one, give its position, or name the field with "
+    "--library-field on `soilfuse job` or `predict`.",
     "incomplete": "Fewer positions or dishes were usable than the procedure asks for.",
     "interrupted": "The measurement was cut short. Measure the sample again.",
     "impossible": "The estimate and its whole interval are impossible, so it is withheld.",

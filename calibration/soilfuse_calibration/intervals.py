@@ -1,4 +1,4 @@
-"""90 % prediction intervals from held-out errors, widened by the counting noise of the scan at hand."""
+"""90 % prediction intervals from held-out errors, widened by the noise of the scan at hand."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,6 +8,7 @@ from scipy import stats
 
 from soilfuse_calibration.counting_noise import CountingNoise
 from soilfuse_calibration.expression import Expr
+from soilfuse_calibration.reflectance_noise import ReflectanceNoise
 from soilfuse_drivers.scans import Array
 
 COVERAGE = 0.9
@@ -28,6 +29,21 @@ class Intervals:
 
     def at(self, estimates: Array) -> Array:
         return np.asarray(np.maximum(estimates * self.slope + self.offset, self.floor))
+
+    def covering(self, estimates: Array, targets: Array, weights: Array, samples: Array) -> "Intervals":
+        """These, widened where they would cover too few of some other held-out estimates."""
+        scores = np.abs(estimates - targets) / self.at(estimates)
+        factors = np.array([
+            max(_conformal_factor(own[known], weights[known], count), 1.0) if known.any() else 1.0
+            for own, known, count in zip(scores.T, np.isfinite(targets).T, samples)
+        ])  # fmt: skip
+        return Intervals(self.offset * factors, self.slope * factors, self.floor * factors)
+
+    def reflectance_shares(self, estimates: Expr, noise: ReflectanceNoise) -> Array:
+        """(stretches, columns): the variance from a unit of roughness, as a share of the squared half width."""
+        clean, changes = noise.changes(estimates)
+        shares = np.mean((HALF_WIDTH_DEVIATIONS * changes / self.at(clean)) ** 2, axis=1)
+        return np.asarray(shares / noise.simulated[:, None])
 
     def noise_shares(self, terms: Sequence[Expr], noise: CountingNoise) -> Array:
         """(terms, terms, beams, columns): covariances in a scan of one count, as shares of the squared half width.
@@ -63,7 +79,10 @@ def _fit_column(estimates: Array, errors: Array, weights: Array, samples: int) -
     doubt = float(np.mean((centred * (errors - usual - slope * centred)) ** 2)) / spread**2 / samples
     slope *= max(1 - doubt / slope**2, 0.0) if slope else 0.0
     offset, floor = usual - slope * float(estimates.mean()), _NARROWEST * usual
-    scores = errors / np.maximum(offset + slope * estimates, floor)
-    level = min(COVERAGE * (samples + 1) / samples, 1.0)
-    factor = max(float(np.quantile(scores, level, weights=weights, method="inverted_cdf")), 1e-3)
+    factor = _conformal_factor(errors / np.maximum(offset + slope * estimates, floor), weights, samples)
     return offset * factor, slope * factor, floor * factor
+
+
+def _conformal_factor(scores: Array, weights: Array, samples: int) -> float:
+    level = min(COVERAGE * (samples + 1) / samples, 1.0)
+    return max(float(np.quantile(scores, level, weights=weights, method="inverted_cdf")), 1e-3)

@@ -36,6 +36,7 @@ class Library:
     flags: dict[str, list[str]] = field(default_factory=dict)
     short_ids: dict[str, str] = field(default_factory=dict)
     places: dict[str, Place] = field(default_factory=dict)
+    jobs: dict[str, str] = field(default_factory=dict)
 
     def rows(self, ids: Sequence[str]) -> Library:
         if list(ids) == self.ids:
@@ -126,7 +127,9 @@ def side_by_side(parts: Sequence[Library]) -> Library:
             lacking.sort(key=numbers.__getitem__)
             notes.append(f"{part.name} lacks {listed(lacking)}.{near_matches(lacking, part.ids)}")
     name = " and ".join(part.name for part in parts)
-    return Library(name, list(numbers), layout, spectra, live_time_s, Provenance(instruments=instruments), notes, flags)
+    places = {sample: place for part in reversed(parts) for sample, place in part.places.items()}
+    provenance = Provenance(instruments=instruments)
+    return Library(name, list(numbers), layout, spectra, live_time_s, provenance, notes, flags, places=places)
 
 
 def stacked(library: Library, local: Library) -> Library:

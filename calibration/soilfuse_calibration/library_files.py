@@ -1,6 +1,6 @@
 """A library from what the command line calls SPECTRA: tables, folders of instruments' files, or single files."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,6 +12,7 @@ from soilfuse_calibration.library_scans import ScannedSamples, library_from_scan
 from soilfuse_calibration.library_tables import visnir_library, xrf_library
 from soilfuse_calibration.model import Model
 from soilfuse_calibration.prepare import Preparer, Taken
+from soilfuse_calibration.tables.id_column import IdColumns
 from soilfuse_calibration.tables.spectra import read_spectra_table
 from soilfuse_drivers.errors import InputError
 from soilfuse_drivers.files import MOST_FILE_BYTES, UnknownFormatError
@@ -28,13 +29,15 @@ def read_library(
     xrf: str | Path | Sequence[str | Path] = (),
     visnir_unit: VisNirUnit | None = None,
     beams: Sequence[Beam] = (),
-    id_column: str | None = None,
+    id_column: str | IdColumns | None = None,
     naming: Mapping[Sensor, FolderSettings] | None = None,
     model: Model | None = None,
+    joins: Collection[str] = (),
 ) -> Library:
     """Joins the sources on the sample id. With a `model`, the spectra are put on its axes.
 
-    `beams` has one beam for each XRF table. `naming` says how a folder's files are named and laid out.
+    `beams` has one beam for each XRF table. `naming` says how a folder's files are named and laid out. `joins`
+    are the lab's ids, which help to tell a table's column of ids.
     """
     xrf = [xrf] if isinstance(xrf, str | Path) else xrf
     if visnir is None and not xrf:
@@ -48,12 +51,12 @@ def read_library(
         model.layout.beams if model and len(model.layout.beams) == len(xrf) else [None] * len(xrf)
     )
     sources += [("xrf", Path(path), beam) for path, beam in zip(xrf, known)]
-    parts = []
+    parts: list[Library] = []
     for number, (sensor, path, beam) in enumerate(sources):
         settings = (naming or {}).get(sensor) or FolderSettings(path="")
         filed = _read_files(path, sensor, msgspec.structs.replace(settings, unit=visnir_unit or settings.unit))
         if filed is None:
-            table = read_spectra_table(path, sensor, id_column)
+            table = read_spectra_table(path, sensor, id_column, {*joins, *(parts[0].ids if parts else ())})
             parts.append(visnir_library(table, visnir_unit) if sensor == "visnir" else xrf_library(table, beam))
         else:
             own_beam = number - bool(visnir) if sensor == "xrf" and len(xrf) > 1 else None

@@ -6,7 +6,9 @@ from soilfuse_calibration.layout import Layout
 from soilfuse_calibration.library import Library
 from soilfuse_calibration.notes import listed
 from soilfuse_calibration.prepare import Preparer, Reduced
-from soilfuse_calibration.tables.spectra import LIVE_TIME_COLUMN, SpectraTable
+from soilfuse_calibration.reflectance import outlying
+from soilfuse_calibration.tables.lab_headings import LIVE_TIME_COLUMN
+from soilfuse_calibration.tables.spectra import SpectraTable
 from soilfuse_calibration.xrf_checks import energy_gain
 from soilfuse_drivers.axes import rebin
 from soilfuse_drivers.errors import InputError
@@ -15,6 +17,11 @@ from soilfuse_drivers.scans import Array, Beam
 
 _USUAL_SCAN_S = 60.0  # only to judge whether a line is strong enough to show drift
 _BRIGHTEST_FRACTION = 1.5
+# How far replicates may spread, as a share of their level: at most, and where many rows or other soils cast doubt.
+_WIDEST_SPREAD, _SPREAD_ABOVE_DOUBT = 0.10, 0.03
+_MANY_ROWS = 12
+_SHARE_OF_THE_TABLES_SPREAD = 0.7
+_COARSE_BANDS = 64
 # Soil is darker at the first wavelength than at the others: blue, then the bands of water and hydroxyl.
 _DARK_BANDS_NM = ((480, (750,)), (1920, (1830, 2100)), (1420, (1330, 1600)), (2205, (2140, 2260)))
 
@@ -83,8 +90,11 @@ def _pooled(table: SpectraTable, layout: Layout, values: Array, seconds: Array, 
     spectra = values if len(rows) == len(values) else values[firsts]
     live_time_s = seconds[firsts, None][:, : len(layout.beams)]
     preparer, flags, copies = Preparer(layout), {}, []
+    unlike = _unlike_replicates(table, layout, values, rows)
     for number, (sample, own) in enumerate(rows.items()):
-        if len(own) > 1:
+        if sample in unlike:
+            spectra[number], flags[sample] = np.nan, ["unlike_replicates"]
+        elif len(own) > 1:
             distinct = list({values[row].tobytes(): row for row in own}.values())
             copies += [sample] * (len(distinct) < len(own))
             weights = (
@@ -92,8 +102,48 @@ def _pooled(table: SpectraTable, layout: Layout, values: Array, seconds: Array, 
             )
             pooled = preparer.pool([Reduced(layout.sensors[0], values[r], w) for r, w in zip(distinct, weights)])
             spectra[number], live_time_s[number], flags[sample] = pooled.row, seconds[distinct].sum(), pooled.flags
+    if unlike:
+        notes.append(f"{table.name}: the rows of {listed(unlike)} are not alike, and are not used. Check their ids.")
     if copies:
         notes.append(f"{table.name}: duplicate rows count once: {listed(copies)}.")
     if dropped := [sample for sample, own in flags.items() if "replicate_dropped:visnir" in own]:
         notes.append(f"{table.name}: an outlying replicate is left out of {listed(dropped)}.")
-    return Library(table.name, list(rows), layout, spectra, live_time_s, notes=table.notes + notes, flags=flags)
+    return Library(
+        table.name,
+        list(rows),
+        layout,
+        spectra,
+        live_time_s,
+        notes=table.notes + notes,
+        flags=flags,
+        places=table.places,
+    )
+
+
+def _unlike_replicates(
+    table: SpectraTable, layout: Layout, values: Array, rows: dict[str, list[int]]
+) -> dict[str, list[int]]:
+    """The ids whose rows cannot be one soil. If they are most of the table, the column is not the id."""
+    if len(rows) == len(values):
+        return {}
+    coarse = np.add.reduceat(values, np.arange(0, values.shape[1], -(-values.shape[1] // _COARSE_BANDS)), axis=1)
+    limit = _WIDEST_SPREAD
+    if len(values) > _MANY_ROWS:
+        limit = float(np.clip(_SHARE_OF_THE_TABLES_SPREAD * _spread(coarse), _SPREAD_ABOVE_DOUBT, _WIDEST_SPREAD))
+    unlike = {}
+    for sample, own in rows.items():
+        # Pooling leaves out one dish that is far from the others, and keeps every XRF scan.
+        pooled = coarse[own][~outlying(coarse[own], _WIDEST_SPREAD)] if layout.wavelengths_nm else coarse[own]
+        if len(own) > 1 and _spread(pooled) > (_SPREAD_ABOVE_DOUBT if len(own) > _MANY_ROWS else limit):
+            unlike[sample] = own
+    if 2 * sum(map(len, unlike.values())) > len(values):
+        sample, own = next(iter(unlike.items()))
+        raise InputError(
+            f'{table.name}: the {len(own)} rows whose "{table.id_heading}" is {sample} are too unlike to be one soil. '
+            "Name the column of sample ids with --id, or give each soil an id of its own."
+        )
+    return unlike
+
+
+def _spread(rows: Array) -> float:
+    return float(rows.std(axis=0).mean() / rows.mean())

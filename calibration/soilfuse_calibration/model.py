@@ -1,6 +1,7 @@
 """Loads and runs model.onnx. It needs no scipy, scikit-learn or onnx, so a station starts small."""
 
 import hashlib
+import math
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -22,8 +23,10 @@ from soilfuse_calibration.model_info import (
     FORMAT_KEY,
     FORMAT_VERSION,
     INFO_KEY,
+    MOIST_SOIL,
     MOST_MODEL_BYTES,
     ModelInfo,
+    Preparation,
 )
 from soilfuse_drivers.errors import InputError
 from soilfuse_drivers.scans import Array, Sensor
@@ -95,6 +98,7 @@ class Model:
         self.typical_row = np.array(known.inputs["spectra"])
         self._seconds = np.array([self.info.library_seconds])
         self._first_columns = [self.layout.columns(sensor).start for sensor in self.layout.sensors]
+        self._moist_check = self.info.checks.index(MOIST_SOIL) if MOIST_SOIL in self.info.checks else None
         self._tolerated: dict[tuple[int, str, float], float] = {}
         answers = self.run(self.typical_row[None], np.array([known.inputs.get("live_time_s", [])]))
         margin = 1e-6 * (np.array(known.outputs["hi"]) - known.outputs["lo"])
@@ -119,11 +123,14 @@ class Model:
         live_time_s: Array | None = None,
         expected: Sequence[Sensor] | None = None,
         places: Sequence[Place | None] | None = None,
+        library_field: str | None = None,
+        preparation: Preparation = "unstated",
     ) -> list[Prediction]:
         """One prediction a row. A live time that is not given, or is NaN, is taken to be the library's.
 
         A missing sensor is flagged if it was `expected`, as by default all are. A row whose place lies outside the
-        library's fields gets only what the model has shown that it can do on a new one.
+        library's fields gets only what the model has shown that it can do on a new one. So does a row with no place,
+        if the model has failed on new fields, unless `library_field` names the library's field that it is from.
         """
         rows = np.asarray(rows, np.float64)
         if rows.ndim != 2 or rows.shape[1] != len(self.typical_row):
@@ -143,7 +150,12 @@ class Model:
             outputs = self.run(batch, seconds[start : start + _BATCH_ROWS])
             columns = (outputs[name].tolist() for name in ("estimate", "lo", "hi", "distance"))
             own = repeat(None) if places is None else places[start : start + _BATCH_ROWS]
-            predictions += map(self._prediction, repeat(expected or self.layout.sensors), own, sensors, *columns)
+            for place, scanned, estimates, los, his, distances in zip(own, sensors, *columns):
+                result = self._judged(scanned, expected or self.layout.sensors, distances, preparation)
+                is_new_field = self.info.area is not None and self.info.area.is_new_field(place, library_field)
+                if result.sensors:
+                    self._fill(result, is_new_field, estimates, los, his)
+                predictions.append(result)
         return predictions
 
     def seconds_needed(self, beam: int, total_rate: float, head: str, share: float) -> float:
@@ -166,30 +178,36 @@ class Model:
             short_s, enough_s = (short_s, middle_s) if is_enough else (middle_s, enough_s)
         return float((1 / enough_s - 1 / full_s) / self.typical_row[self.layout.parts("xrf")[beam][0]].sum())
 
-    def _prediction(
-        self,
-        expected: Sequence[Sensor],
-        place: Place | None,
-        sensors: tuple[Sensor, ...],
-        estimates: list[float],
-        los: list[float],
-        his: list[float],
-        distances: list[float],
+    def _judged(
+        self, scanned: tuple[Sensor, ...], expected: Sequence[Sensor], distances: list[float], preparation: Preparation
     ) -> Prediction:
-        result = Prediction({}, {}, {}, {}, sensors, "ok", [])
-        if not sensors:
+        """A prediction with no values yet: the sensors that answer, and the flags of their checks."""
+        result = Prediction({}, {}, {}, {}, scanned, "ok", [])
+        if not scanned:
             result.values = dict.fromkeys(self.names)
             result.add_flag("no_scan")
             return result
-        head = "fused" if len(sensors) > 1 else sensors[0]
         for sensor in expected:
-            if sensor not in sensors:
+            if sensor not in scanned:
                 result.add_flag(f"missing:{sensor}")
+        if self._moist_check is not None and "xrf" in scanned:
+            if "visnir" not in scanned:
+                if preparation != "dried":
+                    result.add_flag("moisture_unknown")
+            elif distances[self._moist_check] > 1 or preparation == "field-moist":
+                result.sensors = ("visnir",)
+                result.add_flag(MOIST_SOIL.name)
+        head = _head(result.sensors)
         for check, distance in zip(self.info.checks, distances):
-            if not distance <= 1 and (check.head == head or check.head in sensors):
+            if not distance <= 1 and check != MOIST_SOIL and (check.head == head or check.head in result.sensors):
                 result.add_flag(check.name if check.head == "fused" else f"{check.name}:{check.head}")
-        area = self.info.area
-        elsewhere = area.elsewhere[head] if area and place is not None and not area.covers(place) else None
+        return result
+
+    def _fill(
+        self, result: Prediction, is_new_field: bool, estimates: list[float], los: list[float], his: list[float]
+    ) -> None:
+        head = _head(result.sensors)
+        elsewhere = self.info.area.elsewhere[head] if self.info.area and is_new_field else None
         if elsewhere is not None:
             result.add_flag("new_field" if elsewhere else "untested_field")
         first = self.layout.heads.index(head) * len(self.names)
@@ -211,6 +229,9 @@ class Model:
                 result.values[name], result.lo[name], result.hi[name] = min(max(estimate, lo), hi), lo, hi
             else:
                 result.values[name] = result.lo[name] = result.hi[name] = None
-                if estimate - estimate == 0:  # finite
+                if math.isfinite(estimate):
                     result.extrapolated[name] = estimate
-        return result
+
+
+def _head(sensors: tuple[Sensor, ...]) -> str:
+    return "fused" if len(sensors) > 1 else sensors[0]

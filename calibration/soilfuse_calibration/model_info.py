@@ -8,7 +8,7 @@ import msgspec
 from soilfuse_calibration.area import Area
 from soilfuse_calibration.layout import Layout
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MOST_MODEL_BYTES = 500_000_000
 FORMAT_KEY, INFO_KEY, CHECKSUM_KEY = "soilfuse.format", "soilfuse.info", "soilfuse.sha256"
 BLANK_CHECKSUM = b"#" * 64  # stands in the file for its checksum while that is computed
@@ -50,6 +50,9 @@ class Check(msgspec.Struct, frozen=True):
 
     head: str
     name: str
+
+
+MOIST_SOIL = Check("visnir", "moist_soil")  # a model has it if it corrects the vis-NIR for water, and takes XRF
 
 
 class Provenance(msgspec.Struct, frozen=True):

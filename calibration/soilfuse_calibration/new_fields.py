@@ -5,12 +5,12 @@ from contextlib import suppress
 
 import numpy as np
 from scipy import stats
-from scipy.sparse import coo_array, csgraph
 from scipy.spatial import KDTree
 
 from soilfuse_calibration.area import Area
 from soilfuse_calibration.cross_validation import HeldOut, cross_validate
 from soilfuse_calibration.estimator import answer
+from soilfuse_calibration.fields import DEGREE_DECIMALS, FEWEST_FIELDS, FIELD_GAP_M, Fields, is_placed, on_the_globe
 from soilfuse_calibration.intervals import COVERAGE
 from soilfuse_calibration.samples import Samples
 from soilfuse_calibration.scores import has_skill
@@ -19,70 +19,61 @@ from soilfuse_calibration.splits import k_folds
 from soilfuse_drivers.errors import InputError
 from soilfuse_drivers.scans import Array
 
-FEWEST_FIELDS = 3
-_FIELD_GAP_M = 300.0
 _SPACINGS = 3  # a circle of three sample spacings leaves under 1 % of randomly sampled ground uncovered
 _NEIGHBOURS = 5
-_DEGREE_DECIMALS = 3  # about 100 m, so a model holds no sample's exact place
-_LEAST_PLACED_SHARE = 0.9
+_NEARLY_ALL = 0.9
 _MOST_FOLDS, _FOLDS_WHEN_LARGE, _LARGE_SAMPLES = 20, 5, 400
-_EARTH_M = 6_371_000.0
-
-
-def is_placed(places: Array) -> bool:
-    """Whether enough of these (samples, 2) positions are known to tell where the library is not."""
-    return bool(np.isfinite(places).all(axis=1).mean() >= _LEAST_PLACED_SHARE)
-
-
-def numbered_groups(groups: Array | None) -> Array | None:
-    """None if there are too few to learn from."""
-    is_enough = groups is not None and len(set(groups) - {""}) >= FEWEST_FIELDS
-    return np.unique(groups, return_inverse=True)[1] if groups is not None and is_enough else None
-
-
-def fields_of(places: Array, groups: Array | None) -> Array | None:
-    """Each sample's cluster of positions, or its group if groups keep the clusters whole, as batches would not."""
-    if not is_placed(places):
-        return None
-    known = np.isfinite(places).all(axis=1)
-    spots, spot_of = np.unique(places[known].round(_DEGREE_DECIMALS), axis=0, return_inverse=True)
-    pairs = KDTree(_on_the_globe(spots)).query_pairs(_FIELD_GAP_M, output_type="ndarray")
-    count, clusters = csgraph.connected_components(coo_array((np.ones(len(pairs)), pairs.T), (len(spots),) * 2))
-    fields = np.full(len(places), -1)  # these are never left out, since they could lie anywhere
-    fields[known] = clusters[spot_of]
-    if groups is not None and len(set(zip(fields[known], groups[known]))) == count:
-        return groups
-    return fields if count >= FEWEST_FIELDS else None
+_FAILING_COVERAGE = 0.8
 
 
 def leave_fields_out(
-    model: SoilModel, samples: Samples, fields: Array | None, progress: Callable[[float], None]
+    model: SoilModel, samples: Samples, fields: Fields | None, progress: Callable[[float], None]
 ) -> HeldOut | None:
-    """None if some attribute was measured in only one field."""
-    if fields is None:
+    """None if there are too few fields to learn from, or some attribute was measured in only one."""
+    if fields is None or fields.count < FEWEST_FIELDS:
         return None
-    if len(set(fields)) > _LEAST_PLACED_SHARE * len(fields):  # the ordinary folds have already left fields out
+    if fields.count > _NEARLY_ALL * len(np.unique(samples.groups)):  # the ordinary folds have left fields out
         return model.held_out_
     count = _MOST_FOLDS if len(samples) <= _LARGE_SAMPLES else _FOLDS_WHEN_LARGE
-    folds = np.where(fields < 0, -1, k_folds(fields, count, np.random.default_rng(0)))
+    folds = np.where(fields.numbers < 0, -1, k_folds(fields.numbers, count, np.random.default_rng(0)))
     with suppress(InputError):
         return cross_validate(model.regressor_, samples, [folds], lambda: progress(1 / (folds.max() + 1)))
     return None
 
 
-def fit_area(model: SoilModel, places: Array, fields: Array | None, held_out: HeldOut | None) -> Area:
+def fit_area(model: SoilModel, places: Array, fields: Fields, held_out: HeldOut | None) -> Area | None:
+    """None if the model would answer alike everywhere: it has no positions, and has not failed on a new field."""
+    elsewhere: dict[str, dict[str, float]] = {head: {} for head in model.layout.heads}
+    fails = False
+    if held_out:
+        elsewhere = {head: _half_widths(model, head, held_out, fields.numbers[held_out.rows]) for head in elsewhere}
+        fails = _intervals_fail(model, held_out)
+    if not (is_placed(places) or fails):
+        return None
+    return Area(_circles(places) if is_placed(places) else (), elsewhere, fields.names, fails)
+
+
+def _circles(places: Array) -> tuple[tuple[float, float, float], ...]:
     """Where samples lie far apart, each stands for more ground."""
-    spots = np.unique(places[np.isfinite(places).all(axis=1)].round(_DEGREE_DECIMALS), axis=0)
-    radii = np.full(len(spots), _FIELD_GAP_M)
+    spots = np.unique(places[np.isfinite(places).all(axis=1)].round(DEGREE_DECIMALS), axis=0)
+    radii = np.full(len(spots), FIELD_GAP_M)
     if len(spots) > _NEIGHBOURS:
-        points = _on_the_globe(spots)
+        points = on_the_globe(spots)
         distances, nearest = KDTree(points).query(points, _NEIGHBOURS)
         radii = np.maximum(radii, _SPACINGS * np.median(distances[nearest, 1], axis=1)).round()
-    elsewhere = {
-        head: _half_widths(model, head, held_out, fields[held_out.rows]) if held_out and fields is not None else {}
-        for head in model.layout.heads
-    }
-    return Area(tuple(zip(*spots.T.tolist(), radii.tolist())), elsewhere)
+    return tuple(zip(*spots.T.tolist(), radii.tolist()))
+
+
+def _intervals_fail(model: SoilModel, held_out: HeldOut) -> bool:
+    """Whether some attribute's ordinary intervals miss too many of the left-out soils that pass the domain check."""
+    head, count = model.layout.heads[0], len(model.attributes_)
+    estimates = np.hstack([held_out.predictions[answer(each)] for each in model.layout.heads])
+    is_inside = np.abs(estimates[:, :count] - held_out.targets) <= model.intervals_.at(estimates)[:, :count]
+    is_published = np.isfinite(held_out.targets) & ~held_out.rejected[:, None]
+    return any(
+        head in attribute.skilled and published.any() and inside[published].mean() < _FAILING_COVERAGE
+        for attribute, inside, published in zip(model.attributes_, is_inside.T, is_published.T)
+    )
 
 
 def _half_widths(model: SoilModel, head: str, held_out: HeldOut, fields: Array) -> dict[str, float]:
@@ -101,9 +92,3 @@ def _half_widths(model: SoilModel, head: str, held_out: HeldOut, fields: Array) 
             squares = np.bincount(field, (predicted - measured)[keep] ** 2) / np.bincount(field)
             widths[attribute.name] = float(np.sqrt(squares.mean()) * stats.t.ppf((1 + COVERAGE) / 2, len(names)))
     return widths
-
-
-def _on_the_globe(places: Array) -> Array:
-    """Metres in three dimensions, since a library may span a continent."""
-    lat, lon = np.radians(places).T
-    return np.asarray(np.column_stack([np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)]) * _EARTH_M)

@@ -13,7 +13,9 @@ from soilfuse_calibration.domain import upper_limit
 from soilfuse_calibration.estimator import FusedRegressor, answer
 from soilfuse_calibration.expression import Expr, concat
 from soilfuse_calibration.intervals import fit_intervals
-from soilfuse_calibration.model_info import Attribute, Check
+from soilfuse_calibration.model_info import MOIST_SOIL, Attribute, Check
+from soilfuse_calibration.moisture import moistness
+from soilfuse_calibration.reflectance_noise import ReflectanceNoise
 from soilfuse_calibration.regressors.formula import Formula, add_up
 from soilfuse_calibration.samples import Samples
 from soilfuse_drivers.scans import Array
@@ -22,25 +24,34 @@ _DISAGREEMENT_FALSE_ALARMS = 0.005
 
 
 class Outputs:
+    """`apart` holds predictions for soils whose neighbours in the field were left out with them."""
+
     def __init__(
-        self, regressor: FusedRegressor, samples: Samples, held_out: HeldOut, attributes: Sequence[Attribute]
+        self,
+        regressor: FusedRegressor,
+        samples: Samples,
+        held_out: HeldOut,
+        attributes: Sequence[Attribute],
+        apart: HeldOut | None = None,
     ) -> None:
         layout = regressor.layout
         self._regressor, self._held_out, self._heads = regressor, held_out, layout.heads
         self._columns = np.arange(len(self._heads) * len(attributes)).reshape(len(self._heads), -1)
         self._weights = samples.weights[held_out.rows]
         self._targets = np.tile(held_out.targets, len(self._heads))
-        soils = [len(np.unique(samples.groups[np.isfinite(values)])) for values in samples.targets.T]
-        self._intervals = fit_intervals(
-            self._unseen(False), self._targets, self._weights, np.tile(soils, len(self._heads))
-        )
+        self.intervals = fit_intervals(*self._errors(held_out, samples))
+        if apart:
+            self.intervals = self.intervals.covering(*self._errors(apart, samples))
         self._full = self._formula(False).expression()
         library = samples.spectra[spread_over(len(samples), min(len(samples), 500))]
         self.noise = CountingNoise(layout, regressor.spectra_, library) if layout.beams else None
-        self.by_name = self._for_this_scan(self.noise) if self.noise else {"estimate": self._full}
-        estimate = self.by_name["estimate"]
-        half = self._intervals.half_width(estimate)
-        half = half * self.by_name["widening"] if self.noise else half
+        self._domains = fit_domains(regressor, samples)
+        self._reflectance_noise = self._fit_reflectance_noise(library)
+        estimate, widening = self._for_this_scan()
+        self.by_name = {"estimate": estimate}
+        half = self.intervals.half_width(estimate)
+        if widening:
+            self.by_name["widening"], half = widening, half * widening
         lowest = np.tile([-np.inf if a.lowest is None else a.lowest for a in attributes], len(self._heads))
         highest = np.tile([np.inf if a.highest is None else a.highest for a in attributes], len(self._heads))
         self.by_name["lo"] = (estimate - half).at_least(lowest).at_most(highest)
@@ -53,40 +64,69 @@ class Outputs:
         formulas = (self._regressor.formulas_[answer(head, is_short)] for head in self._heads)
         return add_up(formula.placed(own, self._columns.size) for formula, own in zip(formulas, self._columns))
 
-    def _unseen(self, is_short: bool) -> Array:
-        return np.hstack([self._held_out.predictions[answer(head, is_short)] for head in self._heads])
+    def _unseen(self, is_short: bool, held_out: HeldOut | None = None) -> Array:
+        predictions = (held_out or self._held_out).predictions
+        return np.hstack([predictions[answer(head, is_short)] for head in self._heads])
 
-    def _for_this_scan(self, noise: CountingNoise) -> dict[str, Expr]:
+    def _errors(self, held_out: HeldOut, samples: Samples) -> tuple[Array, Array, Array, Array]:
+        """Estimates and lab values for each column, the rows' weights, and each column's count of soils."""
+        targets, soils = np.tile(held_out.targets, len(self._heads)), samples.groups[held_out.rows]
+        counts = np.array([len(np.unique(soils[known])) for known in np.isfinite(targets).T])
+        return self._unseen(False, held_out), targets, samples.weights[held_out.rows], counts
+
+    def _fit_reflectance_noise(self, library: Array) -> ReflectanceNoise | None:
+        if "visnir" not in self._domains:
+            return None
+        wavelengths_nm = np.array(self._regressor.layout.wavelengths_nm)
+        return ReflectanceNoise.of(self._regressor.spectra_, library, wavelengths_nm, self._domains["visnir"].signal)
+
+    def _for_this_scan(self) -> tuple[Expr, Expr | None]:
+        """The estimates, and the factor that both sensors' noise puts on their intervals."""
+        estimate, shares = self._full, []
+        if self.noise:
+            estimate, share = self._for_this_live_time(self.noise)
+            shares.append(share)
+        if noise := self._reflectance_noise:
+            shares.append(noise.excess @ self.intervals.reflectance_shares(self._full, noise))
+        return estimate, (sum(shares[1:], shares[0]) + 1).map("Sqrt") if shares else None
+
+    def _for_this_live_time(self, noise: CountingNoise) -> tuple[Expr, Expr]:
         """Each attribute moves from the full scans' coefficients towards the short scans', as far as errs least.
 
         At a share s of the way, the squared error is 1 + own + 2 s cross + s² (cost + extra) times a full scan's.
         `cost` is what the change does to clean spectra, and the other terms are this scan's counting noise.
+        Returns the estimates, and that squared error less 1.
         """
         if answer(self._heads[0], True) not in self._regressor.formulas_:
-            own = noise.excess @ self._intervals.noise_shares([self._full], noise)[0, 0]
-            return {"estimate": self._full, "widening": (own + 1).map("Sqrt")}
+            return self._full, noise.excess @ self.intervals.noise_shares([self._full], noise)[0, 0]
         # Side by side, so that the graph multiplies each feature once.
         one, none = np.eye(self._columns.size), np.zeros((self._columns.size,) * 2)
         both = add_up(
             [self._formula(False) @ np.hstack([one, -one]), self._formula(True) @ np.hstack([none, one])]
         ).expression()
         at_full, change = both[: len(one)], both[len(one) :]
-        shares = self._intervals.noise_shares([at_full, change], noise)
+        shares = self.intervals.noise_shares([at_full, change], noise)
         own, cross, extra = (noise.excess @ shares[pair] for pair in ((0, 0), (0, 1), (1, 1)))
         full = self._unseen(False)
         errors = np.maximum(np.nanmean((full - self._targets) ** 2, axis=0), 1e-300)
         curvature = extra + np.maximum(np.mean((self._unseen(True) - full) ** 2, axis=0) / errors, 1e-12)
         share = (cross * -1 / curvature).at_least(0).at_most(1)
-        squared = own + 1 + share * (cross * 2 + share * curvature)
-        return {"estimate": at_full + change * share, "widening": squared.map("Sqrt")}
+        return at_full + change * share, own + share * (cross * 2 + share * curvature)
 
     def _distances(self, samples: Samples, attributes: Sequence[Attribute]) -> dict[tuple[Check, ...], Expr]:
         distances: dict[tuple[Check, ...], Expr] = {
             (Check(sensor, "beyond_library"), Check(sensor, "unlike_library")): domain.distances(
-                self.noise if sensor == "xrf" else None
+                self.noise if sensor == "xrf" else self._reflectance_noise
             )
-            for sensor, domain in fit_domains(self._regressor, samples).items()
+            for sensor, domain in self._domains.items()
         }
+        if self._reflectance_noise:
+            distances[Check("visnir", "too_noisy"),] = self._reflectance_noise.beyond_measure()
+        if self.noise and samples.has_wet.any():
+            is_wet = np.arange(len(samples.origins)) >= len(samples)
+            distances[MOIST_SOIL,] = moistness(
+                self._regressor.training(samples), is_wet, samples.groups[samples.origins]
+            )
         if self.noise:
             distances[Check("xrf", "count_rate"),] = self._count_rate(self.noise, samples.spectra[:])
         if any(both := [{"visnir", "xrf"} <= {*attribute.skilled} for attribute in attributes]):
@@ -98,7 +138,7 @@ class Outputs:
         brighter = noise.rows.copy()
         brighter[:, noise.layout.columns("xrf")] *= np.exp(0.1)
         before, after = (self._regressor.run([self._full], rows)[0] for rows in (noise.rows, brighter))
-        moved = np.mean(np.abs(after - before) / self._intervals.at(before), axis=0).max()
+        moved = np.mean(np.abs(after - before) / self.intervals.at(before), axis=0).max()
         margin = np.clip(0.05 / max(moved, 1e-9), 0.03, np.log(2))
         logs = noise.total_rates.map("Log")
         seen = self._regressor.run([logs], spectra)[0]
@@ -113,5 +153,6 @@ class Outputs:
         differences = self._unseen(False) @ contrast
         usual = np.maximum(np.sqrt(np.mean(differences**2, axis=0)), 1e-150)
         limit = upper_limit(((differences / usual) ** 2).sum(axis=1), self._weights, _DISAGREEMENT_FALSE_ALARMS)
+        widening = self.by_name["widening"]
         scaled: Expr = self.by_name["estimate"] @ (contrast / usual / np.sqrt(limit))
-        return (scaled / self.by_name["widening"].take(columns[1])).reduce("SumSquare")
+        return (scaled / widening.take(columns[0]).at_least(widening.take(columns[1]))).reduce("SumSquare")

@@ -7,6 +7,7 @@ from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import sparse
 
 from soilfuse_calibration.layout import Layout
 from soilfuse_calibration.picked_rows import Rows, pick
@@ -18,13 +19,18 @@ FEWEST_SAMPLES = 10
 
 @dataclass(frozen=True, eq=False)
 class Samples:
-    """`wet` is the vis-NIR of the same soils when wet, NaN where there is none, or has no columns."""
+    """`wet` is the vis-NIR of the same soils when wet, NaN where there is none, or has no columns.
+
+    Rows that share one of `groups` are one soil, and stay in one fold. `batches` numbers each lab value's batch, with
+    -1 where it has none that could be doubted.
+    """
 
     spectra: Rows
     targets: Array
     weights: Array
     groups: Array
     wet: Array
+    batches: Array
 
     @classmethod
     def checked(
@@ -39,12 +45,14 @@ class Samples:
         spectra = cls.checked_rows(layout, X)
         count = len(spectra)
         targets = np.asarray(y, np.float64)
+        targets = targets.reshape(len(targets), -1)
         samples = cls(
             spectra,
-            targets.reshape(len(targets), -1),
+            targets,
             np.ones(count) if weights is None else np.asarray(weights, np.float64),
             np.arange(count) if groups is None else np.asarray(groups),
             np.empty((count, 0)) if wet is None else np.asarray(wet, np.float64),
+            np.full(targets.shape, -1),
         )
         if {len(samples.targets), len(samples.weights), len(samples.groups), len(samples.wet)} != {count}:
             raise InputError(f"X has {count} rows, and y, sample_weight, groups and wet must have as many.")
@@ -73,7 +81,12 @@ class Samples:
         if keep.all():
             return self
         return Samples(
-            pick(self.spectra, keep), self.targets[keep], self.weights[keep], self.groups[keep], self.wet[keep]
+            pick(self.spectra, keep),
+            self.targets[keep],
+            self.weights[keep],
+            self.groups[keep],
+            self.wet[keep],
+            self.batches[keep],
         )
 
     @cached_property
@@ -92,6 +105,22 @@ class Samples:
         """For each row of `with_wet_rows`, its row here."""
         return np.concatenate([np.arange(len(self)), np.flatnonzero(self.has_wet)])
 
+    def with_copies_pooled(self) -> Samples:
+        """One mean row for each soil's rows with the same lab values, whose agreement a fit would take for accuracy."""
+        soils = np.unique(self.groups, return_inverse=True)[1]
+        keys = np.column_stack([soils, np.nan_to_num(self.targets, nan=np.inf), self.has_wet])
+        _, firsts, pool = np.unique(keys, axis=0, return_index=True, return_inverse=True)
+        if len(firsts) == len(self):
+            return self
+        order = np.argsort(firsts)
+        shares = 1 / np.bincount(pool)[pool]
+        mean = sparse.csr_array((shares, (np.argsort(order)[pool], np.arange(len(self)))))
+        kept = firsts[order]
+        spectra = mean @ self.spectra[:]
+        return Samples(
+            spectra, self.targets[kept], mean @ self.weights, self.groups[kept], mean @ self.wet, self.batches[kept]
+        )
+
     def with_wet_rows(self) -> Samples:
         """These rows, then each wet scan as a replicate of its soil."""
         if (pairs := self.moisture()) is None:
@@ -103,4 +132,5 @@ class Samples:
             self.weights[rows],
             self.groups[rows],
             np.empty((len(rows), 0)),
+            self.batches[rows],
         )

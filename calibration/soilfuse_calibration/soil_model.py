@@ -1,6 +1,8 @@
 """The whole model as a scikit-learn estimator: estimates, intervals and the domain check."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Self
 
@@ -16,6 +18,7 @@ from soilfuse_calibration.layout import Layout
 from soilfuse_calibration.model_info import Attribute
 from soilfuse_calibration.outputs import Outputs
 from soilfuse_calibration.recipe import Recipe
+from soilfuse_calibration.same_soil import number_soils
 from soilfuse_calibration.samples import Samples
 from soilfuse_calibration.scores import has_skill, possible_range
 from soilfuse_calibration.splits import k_folds
@@ -41,6 +44,7 @@ class SoilModel(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignor
         units: Sequence[str] | None = None,
         folds: int = 5,
         repeats: int | None = None,
+        trust_lab: bool = False,
     ) -> None:
         self.layout = layout
         self.recipe = recipe
@@ -49,6 +53,7 @@ class SoilModel(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignor
         self.units = units
         self.folds = folds
         self.repeats = repeats
+        self.trust_lab = trust_lab
 
     def fit(
         self,
@@ -59,25 +64,43 @@ class SoilModel(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignor
         wet: ArrayLike | None = None,
         progress: Callable[[float], None] = lambda share: None,
     ) -> Self:
-        """As FusedRegressor.fit. `progress` is told the share of the work that each step completes."""
+        """As FusedRegressor.fit. Rows that are one soil's copies are recognised, and kept in one fold.
+
+        `progress` is told the share of the work that each step completes.
+        """
         samples = Samples.checked(self.layout, X, y, sample_weight, groups, wet)
+        soils = number_soils(self.layout, samples.spectra, samples.targets, samples.groups)
+        self.fit_samples(replace(samples, groups=soils), progress=progress)
+        self.single_target_ = np.ndim(y) == 1
+        return self
+
+    def fit_samples(
+        self, samples: Samples, blocks: Sequence[Array] = (), progress: Callable[[float], None] = lambda share: None
+    ) -> Self:
+        """Each of `blocks` is a set of folds that keeps neighbours together. The intervals must hold on them."""
         count = samples.targets.shape[1]
         if any(names is not None and len(names) != count for names in (self.attributes, self.units)):
             raise InputError(f"y has {count} columns, and attributes and units must name as many.")
-        self.n_features_in_, self.single_target_ = self.layout.width, np.ndim(y) == 1
-        self.regressor_ = FusedRegressor(self.layout, self.recipe, self.method).fit_samples(samples)
+        self.n_features_in_, self.single_target_ = self.layout.width, False
+        self.regressor_ = FusedRegressor(self.layout, self.recipe, self.method, self.trust_lab).fit_samples(samples)
         rng = np.random.default_rng(self.regressor_.recipe_.seed)
         self.repeats_ = self.repeats or (3 if len(samples) <= _REPEATS_UP_TO_SAMPLES else 1)
         folds = [k_folds(samples.groups, self.folds, rng) for _ in range(self.repeats_)]
-        share = 1 / (1 + self.repeats_ * (folds[0].max() + 1))
+        share = 1 / (1 + sum(each.max() + 1 for each in [*folds, *blocks]))
         progress(share)
         self.held_out_ = cross_validate(self.regressor_, samples, folds, lambda: progress(share))
+        apart = None
+        with suppress(InputError):  # an attribute may have been measured in one block only
+            apart = cross_validate(self.regressor_, samples, blocks, lambda: progress(share)) if blocks else None
         self.validation_ = (
-            "leave-one-out" if self.folds >= len(samples) else f"{self.repeats_} × {self.folds}-fold cross-validation"
+            "leave-one-out"
+            if self.folds >= len(np.unique(samples.groups))
+            else f"{self.repeats_} × {self.folds}-fold cross-validation"
         )
         self.attributes_ = [self._describe(samples, column) for column in range(count)]
         self.typical_row_ = samples.spectra[:].mean(axis=0)
-        outputs = Outputs(self.regressor_, samples, self.held_out_, self.attributes_)
+        outputs = Outputs(self.regressor_, samples, self.held_out_, self.attributes_, apart)
+        self.intervals_ = outputs.intervals
         self.outputs_, self.checks_, self.noise_ = outputs.by_name, outputs.checks, outputs.noise
         return self
 
@@ -109,5 +132,5 @@ class SoilModel(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignor
                 samples.groups[held_out.rows],
             )
         ]
-        lowest, highest = possible_range(name, unit, samples.targets[:, column])
+        lowest, highest = possible_range(name, unit, held_out.targets[:, column])
         return Attribute(name, unit, self.regressor_.attribute_fits_[column].method, tuple(skilled), lowest, highest)

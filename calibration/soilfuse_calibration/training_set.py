@@ -1,23 +1,28 @@
 """A library joined with its lab values, on the sample id."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from soilfuse_calibration.library import Library, common_ids, near_matches
 from soilfuse_calibration.notes import listed
+from soilfuse_calibration.same_soil import number_soils
 from soilfuse_calibration.samples import FEWEST_SAMPLES, Samples
 from soilfuse_calibration.tables.lab import Lab
 from soilfuse_drivers.errors import InputError
 from soilfuse_drivers.scans import Array
 
 _HEAVIEST_SPIKE = 5.0
+_MOST_OF_ONE_SOIL = 5  # samples, on average
 
 
 @dataclass(frozen=True, eq=False)
 class TrainingSet:
-    """`ids` are the lab's, one for each row of `samples`. `groups` are fields or the like, not replicates."""
+    """`ids` are the lab's, one for each row of `samples`. `groups` are fields or the like, not replicates.
+
+    `samples.groups` numbers the soils, and `batch_names` names what `samples.batches` numbers.
+    """
 
     library: Library
     ids: list[str]
@@ -26,11 +31,17 @@ class TrainingSet:
     units: list[str]
     groups: Array | None
     notes: list[str]
+    batch_names: list[str] = field(default_factory=list)
 
     @property
     def places(self) -> Array:
         """Each sample's latitude and longitude, or NaN."""
         return np.array([self.library.places.get(sample, (np.nan, np.nan)) for sample in self.ids])
+
+    @property
+    def jobs(self) -> list[str]:
+        """Each sample's job, if it is from a station's store."""
+        return [self.library.jobs.get(sample, "") for sample in self.ids]
 
 
 def join(
@@ -67,14 +78,40 @@ def join(
         notes.append(f"{spiked.sum()} local samples each count {weights[spiked][0]:.3g} times.")
     dry = np.full(len(library.layout.wavelengths_nm) if wet else 0, np.nan)
     library = library.rows(ids)
-    samples = Samples(
-        library.spectra, targets[:, usable], weights, np.arange(len(ids)), np.array([wet_rows.get(s, dry) for s in ids])
-    )
+    targets = targets[:, usable]
     group_of = dict(zip(lab.ids, lab.groups or ()))
     groups = np.array([group_of.get(sample, "") for sample in ids]) if lab.groups else None
-    return TrainingSet(
-        library, ids, samples, [lab.attributes[i] for i in usable], [lab.units[i] for i in usable], groups, notes
-    )
+    soils = _soils(library, targets, groups, notes)
+    batches = np.full(targets.shape, -1)
+    if lab.batches is not None:
+        analysed = np.array([sample in lab_rows for sample in ids]) & ~spiked  # local samples are meant to differ
+        batches[analysed] = lab.batches[[lab_rows[sample] for sample in np.array(ids)[analysed]]][:, usable]
+    samples = Samples(library.spectra, targets, weights, soils, np.array([wet_rows.get(s, dry) for s in ids]), batches)
+    attributes, units = ([names[i] for i in usable] for names in (lab.attributes, lab.units))
+    return TrainingSet(library, ids, samples, attributes, units, groups, notes, lab.batch_names)
+
+
+def names_soils(groups: Array | None) -> bool:
+    """Whether groups are so many and so small that they are soils, plots or profiles, and not fields."""
+    count = 0 if groups is None else len(set(groups) - {""})
+    return groups is not None and count >= FEWEST_SAMPLES and (groups != "").sum() <= _MOST_OF_ONE_SOIL * count
+
+
+def _soils(library: Library, targets: Array, groups: Array | None, notes: list[str]) -> Array:
+    named = None
+    if groups is not None and names_soils(groups):
+        named = np.where(groups == "", -1 - np.arange(len(groups)), np.unique(groups, return_inverse=True)[1])
+    soils = number_soils(library.layout, library.spectra, targets, named)
+    ids_of: dict[int, list[str]] = {}
+    for sample, soil in zip(library.ids, soils.tolist()):
+        ids_of.setdefault(soil, []).append(sample)
+    if copies := [" = ".join(ids) for ids in ids_of.values() if len(ids) > 1]:
+        evidence = "spectra or lab values" if named is None else "group, spectra or lab values"
+        notes.append(
+            f"The {len(soils)} ids are {len(ids_of)} soils, by their {evidence}. Replicates of one soil are kept "
+            f"in the same fold: {listed(copies, 5)}."
+        )
+    return soils
 
 
 def spiked_weights(spiked: Array, weight: float | None = None) -> Array:
@@ -96,7 +133,10 @@ def _under_lab_ids(library: Library, lab: Lab) -> Library:
             )
     renamed = {samples[0]: name for name, samples in answering.items() if len(samples) == 1}
     places = lab.places | {renamed.get(sample, sample): place for sample, place in library.places.items()}
-    return replace(library, ids=[renamed.get(sample, sample) for sample in library.ids], places=places)
+    jobs = {
+        renamed.get(sample, sample): sample.removesuffix(f"/{short}") for sample, short in library.short_ids.items()
+    }
+    return replace(library, ids=[renamed.get(sample, sample) for sample in library.ids], places=places, jobs=jobs)
 
 
 def _wet_spectra(library: Library, wet: Library) -> Array:

@@ -12,11 +12,13 @@ from threadpoolctl import threadpool_limits
 
 from soilfuse_calibration.area import Area
 from soilfuse_calibration.cross_validation import HeldOut
-from soilfuse_calibration.estimator import answer
 from soilfuse_calibration.export import model_bytes
+from soilfuse_calibration.fields import FEWEST_FIELDS, Fields, fields_of, grouped_fields, halves
+from soilfuse_calibration.flags import REJECTIONS
+from soilfuse_calibration.lab_notes import describe_lab_errors
 from soilfuse_calibration.library import near_matches
 from soilfuse_calibration.model_info import Scores
-from soilfuse_calibration.new_fields import fields_of, fit_area, is_placed, leave_fields_out, numbered_groups
+from soilfuse_calibration.new_fields import fit_area, leave_fields_out
 from soilfuse_calibration.notes import listed
 from soilfuse_calibration.recipe import Recipe, load_recipe
 from soilfuse_calibration.samples import FEWEST_SAMPLES, Samples
@@ -24,7 +26,7 @@ from soilfuse_calibration.scores import relative_improvement, rmse, score
 from soilfuse_calibration.soil_model import SoilModel
 from soilfuse_calibration.splits import kennard_stone
 from soilfuse_calibration.tables.ids import read_ids
-from soilfuse_calibration.training_set import TrainingSet
+from soilfuse_calibration.training_set import TrainingSet, names_soils
 from soilfuse_drivers.errors import InputError
 from soilfuse_drivers.scans import Array
 
@@ -32,6 +34,7 @@ CHOSEN = "chosen"  # the exported model's name among the methods' scores
 _CALIBRATION_SHARE = 2 / 3
 _NEW_FIELDS_SHARE = 0.3  # of the work
 _MOST_LEAVE_ONE_OUT = 500
+_MOST_TOLD_BY_FIELDS = 0.4  # of the variance of being in a batch
 _ONE_THREAD_UP_TO_SAMPLES = 1000  # on small matrices, more BLAS threads only wait for each other
 
 
@@ -78,6 +81,7 @@ class Calibration:
             "scores_by_group": self.group_scores,
             "leave_one_group_out": self.new_group_scores,
             "half_interval_on_new_fields": self.area and self.area.elsewhere[head],
+            "library_fields": list(self.area.fields) if self.area else [],
             "rejected_share": self.rejected_share,
             "interval_coverage": self.coverage,
             "dropped_outliers": self.dropped,
@@ -92,70 +96,105 @@ def calibrate(
     validate: str | None = None,
     progress: Callable[[float], None] = lambda share: None,
     anywhere: bool = False,
+    trust_lab: bool = False,
 ) -> Calibration:
     """`validate` is cv, cv:REPEATSxFOLDS, loo, kennard-stone, groups:A,B or ids:FILE.
 
-    With `anywhere`, the model does not record where its samples were taken, and answers alike in every field.
+    With `anywhere`, the model does not record where its samples were taken, and answers alike in every field. With
+    `trust_lab`, no lab value is left out as a gross error.
     """
+    data = replace(data, notes=list(data.notes))
     recipe = recipe if isinstance(recipe, Recipe) else load_recipe(recipe)
-    model = SoilModel(data.library.layout, recipe, method, data.attributes, data.units)
+    model = SoilModel(data.library.layout, recipe, method, data.attributes, data.units, trust_lab=trust_lab)
     held, description = _split(data, recipe, validate, model)
-    unused = np.asarray(held.any(axis=1) & (held | np.isnan(data.samples.targets)).all(axis=1))
-    training = replace(data.samples, targets=np.where(held, np.nan, data.samples.targets))[~unused]
-    for name, values in zip(data.attributes, training.targets.T):
-        if (left := int(np.isfinite(values).sum())) < FEWEST_SAMPLES:
-            raise InputError(
-                f"The validation leaves {left} samples of {name} to calibrate on, and it needs {FEWEST_SAMPLES}."
-            )
-    places = data.places[~unused]
-    groups = numbered_groups(None if data.groups is None else data.groups[~unused])
-    fields = fields_of(places, groups)
-    passes = (groups is not None) + (fields is not None and fields is not groups)
+    used, training = _training_part(data, held)
+    places, analysed = data.places[used], np.isfinite(training.targets).any(axis=1)
+    grouped = grouped_fields(None if data.groups is None else data.groups[used], places)
+    are_fields = not names_soils(data.groups)
+    fields = fields_of(places, grouped if are_fields else None, np.array(data.jobs)[used].tolist())
+    training = replace(training, batches=_batches_apart_from_fields(training.batches, fields))
+    passes = len({id(each) for each in (grouped, fields) if each and each.count >= FEWEST_FIELDS})
     with threadpool_limits(1 if len(training) <= _ONE_THREAD_UP_TO_SAMPLES else None):
-        model.fit(
-            training.spectra[:],
-            training.targets,
-            training.weights,
-            wet=training.wet if training.wet.size else None,
-            progress=lambda share: progress(share * (1 - passes * _NEW_FIELDS_SHARE)),
-        )
+        blocks = halves(places, training.groups)
+        model.fit_samples(training, blocks, lambda share: progress(share * (1 - passes * _NEW_FIELDS_SHARE)))
         leave_out = partial(
             leave_fields_out, model, training, progress=lambda share: progress(share * _NEW_FIELDS_SHARE)
         )
-        by_group = leave_out(groups)
-        by_field = by_group if fields is groups else leave_out(fields)
-    chosen = answer(model.layout.heads[0])
-    apart = by_group or by_field
-    new_groups = _plain_scores(data.attributes, apart, apart.predictions[chosen], np.True_) if apart else {}
-    analysed = np.isfinite(training.targets).any(axis=1)
-    area = fit_area(model, places[analysed], fields, by_field) if is_placed(places[analysed]) and not anywhere else None
-    unplaced = np.array(data.ids)[~unused][analysed & np.isnan(places[:, 0])].tolist()
+        by_group = leave_out(grouped)
+        by_field = by_group if fields is grouped else leave_out(fields)
+    heads, apart = model.layout.heads, by_group or by_field
+    new_groups = _plain_scores(data.attributes, apart, apart.published(heads), np.True_) if apart else {}
+    area = fit_area(model, places[analysed], fields, by_field) if fields and not anywhere else None
+    ids, errors = np.array(data.ids)[used], model.regressor_.lab_errors_
+    unplaced = ids[analysed & np.isnan(places[:, 0])].tolist()
     if 0 < len(unplaced) < analysed.sum() and not anywhere:
-        effect = "their fields count as new" if area else "the model cannot tell a new field by its position"
+        effect = (
+            "their fields count as new"
+            if area and area.circles
+            else "the model cannot tell a new field by its position"
+        )
         data.notes.append(f"No position for {listed(unplaced)}, so {effect}. Add lat and lon to the lab table.")
-    held_out, coverage = _predict_held(model, data.samples, held) if held.any() else (model.held_out_, None)
+    data.notes.extend(describe_lab_errors(errors, data, used.tolist()))
+    if held.any():
+        held_out, coverage = _predict_held(model, data.samples, held)
+    else:
+        held_out, coverage = replace(model.held_out_, rows=used[model.held_out_.rows]), None
     predictions = {name: held_out.predictions[name] for name in model.regressor_.methods_}
-    predictions[CHOSEN] = held_out.predictions[chosen]
-    held_out = replace(held_out, predictions=predictions)
-    group_scores = {
-        str(group): _plain_scores(data.attributes, held_out, predictions[CHOSEN], data.groups[held_out.rows] == group)
-        for group in (np.unique(data.groups[held_out.rows]) if data.groups is not None else ())
-        if data.groups is not None
-    }
-    dropped = np.array(data.ids)[~unused][model.regressor_.outliers_].tolist()
-    scores = _method_scores(data, held_out, held)
+    held_out = replace(held_out, predictions=predictions | {CHOSEN: held_out.published(heads)})
+    believed = np.full(data.samples.targets.shape, np.nan)
+    believed[used] = errors.removed_from(training.targets)
+    believed[held] = data.samples.targets[held]
     return Calibration(
-        data,
-        model,
-        description or model.validation_,
-        held_out,
-        scores,
-        group_scores,
-        new_groups,
-        coverage,
-        dropped,
-        area,
+        data=data,
+        model=model,
+        validation=description or model.validation_,
+        held_out=held_out,
+        scores=_method_scores(data, held_out, believed, held),
+        group_scores=_group_scores(data, held_out) if are_fields else {},
+        new_group_scores=new_groups,
+        coverage=coverage,
+        dropped=ids[model.regressor_.outliers_].tolist(),
+        area=area,
     )
+
+
+def _training_part(data: TrainingSet, held: Array) -> tuple[Array, Samples]:
+    """The rows that the fit may use, and their samples. A held-out soil's copies lose those lab values too."""
+    soils, targets = data.samples.groups, data.samples.targets
+    hidden = np.column_stack([np.isin(soils, soils[column]) for column in held.T])
+    is_used = ~np.asarray(hidden.any(axis=1) & (hidden | np.isnan(targets)).all(axis=1))
+    training = replace(data.samples, targets=np.where(hidden, np.nan, targets))[is_used]
+    for name, values in zip(data.attributes, training.targets.T):
+        if (left := len(np.unique(training.groups[np.isfinite(values)]))) < FEWEST_SAMPLES:
+            raise InputError(
+                f"The validation leaves {left} samples of {name} to calibrate on, and it needs {FEWEST_SAMPLES}."
+                if held.any()
+                else f"{name} has lab values for only {left} different soils, and needs {FEWEST_SAMPLES}."
+            )
+    return np.flatnonzero(is_used), training
+
+
+def _batches_apart_from_fields(batches: Array, fields: Fields | None) -> Array:
+    """A batch that is much the same thing as some fields may truly differ from the rest, and is not to be doubted."""
+    if fields is None or fields.count * 2 > len(batches):
+        return batches
+    doubted, field = batches.copy(), fields.numbers + 1
+    for batch in np.unique(batches[batches >= 0]):
+        is_member = (batches == batch).any(axis=1)
+        share_in_field = np.bincount(field, is_member)[field] / np.bincount(field)[field]
+        if share_in_field.var() > _MOST_TOLD_BY_FIELDS * is_member.var():
+            doubted[batches == batch] = -1
+    return doubted
+
+
+def _group_scores(data: TrainingSet, held_out: HeldOut) -> dict[str, dict[str, Scores]]:
+    if data.groups is None:
+        return {}
+    groups = data.groups[held_out.rows]
+    return {
+        str(group): _plain_scores(data.attributes, held_out, held_out.predictions[CHOSEN], groups == group)
+        for group in np.unique(groups)
+    }
 
 
 def _split(data: TrainingSet, recipe: Recipe, validate: str | None, model: SoilModel) -> tuple[Array, str]:
@@ -223,10 +262,13 @@ def _predict_held(model: SoilModel, samples: Samples, held: Array) -> tuple[Held
     spectra, targets = test.with_wet_rows().spectra[:], np.where(held, samples.targets, np.nan)[rows]
     names = list(model.regressor_.formulas_)
     outputs = model.predict_outputs(spectra)
-    rejected = outputs["distance"][:, [check.head != "fused" for check in model.checks_]].max(axis=1) > 1
-    lo, hi = (outputs[name][:, : held.shape[1]] for name in ("lo", "hi"))
+    rejected = outputs["distance"][:, [check.name in REJECTIONS for check in model.checks_]].max(axis=1) > 1
+    is_wet, count = np.arange(len(rows)) >= len(test), held.shape[1]
+    head = np.where(is_wet, model.layout.heads.index("visnir") if is_wet.any() else 0, 0)
+    lo, hi = (outputs[name].reshape(len(rows), -1, count)[np.arange(len(rows)), head] for name in ("lo", "hi"))
     coverage = float(((lo <= targets) & (targets <= hi))[np.isfinite(targets)].mean())
-    return HeldOut(rows, targets, dict(zip(names, model.regressor_.predict_each(spectra, names))), rejected), coverage
+    predictions = dict(zip(names, model.regressor_.predict_each(spectra, names)))
+    return HeldOut(rows, targets, predictions, rejected, is_wet), coverage
 
 
 def _plain_scores(
@@ -239,7 +281,8 @@ def _plain_scores(
     }
 
 
-def _method_scores(data: TrainingSet, held_out: HeldOut, held: Array) -> dict[str, dict[str, Scores]]:
+def _method_scores(data: TrainingSet, held_out: HeldOut, believed: Array, held: Array) -> dict[str, dict[str, Scores]]:
+    """`believed` is the lab values without their gross errors."""
     scores = {
         name: _plain_scores(data.attributes, held_out, each, np.True_) for name, each in held_out.predictions.items()
     }
@@ -249,9 +292,11 @@ def _method_scores(data: TrainingSet, held_out: HeldOut, held: Array) -> dict[st
             continue
         single = min(scores[sensor][name].rmse for sensor in sensors)
         by_group = None
-        if data.groups is not None:
-            means = _group_means(data.samples.targets[:, column], data.groups, held[:, column])
+        if data.groups is not None and not names_soils(data.groups):
+            means = _group_means(believed[:, column], data.groups, held[:, column])
             by_group = rmse(means[held_out.rows], held_out.targets[:, column])
+            if by_group < 1e-6 * np.nanstd(believed[:, column]):  # one value a group, which leaves nothing to explain
+                by_group = None
         for own in scores.values():
             own[name] = msgspec.structs.replace(
                 own[name],

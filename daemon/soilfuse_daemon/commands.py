@@ -128,12 +128,19 @@ class XraysOff(Command, frozen=True):
 
 class Job(Command, frozen=True):
     name: str
+    library_field: str | None = None  # by default as it was; empty for none
 
     def run(self, station: Station, dialogue: Dialogue) -> Outcome:
         name = checked_name(self.name, "job name")
         with station.occupied(dialogue):
+            revised = 0 if self.library_field is None else station.rig.set_library_field(name, self.library_field)
             station.store.set("job", name)
-        return f"The job is {name}.", None
+        words = f"The job is {name}."
+        if field := station.rig.results.library_field(name):
+            words += f" Its soil is taken to be from the library's field {field}."
+        if revised:
+            words += f" {revised} results are revised."
+        return words, None
 
 
 class _OnSample(Command, frozen=True, kw_only=True):

@@ -111,6 +111,7 @@ class ModelSummary(msgspec.Struct, frozen=True):
     validation: str
     rejected_share: float
     attributes: dict[str, AttributeInfo]
+    library_fields: list[str] = []
 
 
 class Info(msgspec.Struct, kw_only=True):

@@ -44,6 +44,11 @@ class Predictor:
         self.preparer = Preparer(self.layout)
         self.units = {attribute.name: attribute.unit for attribute in model.info.attributes} if model else {}
 
+    @property
+    def any_field(self) -> str | None:
+        """For what comes from no field, such as a check soil, and is judged as the library's own soil is."""
+        return next(iter(self.area.fields), None) if self.area else None
+
     def uses(self, sensor: Sensor) -> bool:
         return self.model is None or sensor in self.layout.sensors
 
@@ -73,7 +78,13 @@ class Predictor:
         return self.model.info.provenance.mismatches(preparation, named) if self.model else []
 
     def predict(
-        self, scans: Sequence[Reduced], flags: Sequence[str], mode: Mode = "station", place: Place | None = None
+        self,
+        scans: Sequence[Reduced],
+        flags: Sequence[str],
+        mode: Mode = "station",
+        place: Place | None = None,
+        library_field: str | None = None,
+        preparation: Preparation = "unstated",
     ) -> Prediction:
         if self.model is None:
             sensors = tuple(dict.fromkeys(scan.sensor for scan in scans))
@@ -86,7 +97,10 @@ class Predictor:
                 np.array([each.live_time_s for each in prepared]),
             )
             expected: tuple[Sensor] | None = ("visnir",) if mode == "moving" else None
-            prediction, *positions = self.model.predict(rows, live_time_s, expected, [place] + [None] * (len(rows) - 1))
+            (prediction,) = self.model.predict(rows[:1], live_time_s[:1], expected, [place], library_field, preparation)
+            positions = []
+            if "xrf" in prediction.sensors:
+                positions = self.model.predict(rows[1:], live_time_s[1:], None, None, self.any_field, "dried")
             flags = [*prepared[0].flags, *flags, *["synthetic"] * self.model.info.provenance.synthetic]
             flags += ["positions_disagree"] * disagree(positions)
         for flag in flags:
@@ -111,7 +125,7 @@ class Predictor:
         library = info.provenance
         return ModelSummary(
             self.model.id, info.recipe, self.layout.sensors, beams, library.preparation, library.synthetic,
-            info.validation, info.rejected_share, attributes,
+            info.validation, info.rejected_share, attributes, list(info.area.fields) if info.area else [],
         )  # fmt: skip
 
     def _positions(self, scans: Sequence[Reduced]) -> list[Prepared]:

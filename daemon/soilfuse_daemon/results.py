@@ -54,7 +54,8 @@ class Results:
                 place = measurement.place
                 if place is None and measurement.kind == "soil" and predictor.area:
                     place = self._store.measurements.surveyed_place(measurement.job)
-                prediction = predictor.predict(reduced, flags, measurement.mode, place)
+                field = self.library_field(measurement.job) if measurement.kind == "soil" else predictor.any_field
+                prediction = predictor.predict(reduced, flags, measurement.mode, place, field, measurement.preparation)
                 units = predictor.units
             live_time_s = sum(each.weight for each in reduced if each.sensor == "xrf")
             model = predictor.model.id if predictor.model else None
@@ -92,8 +93,20 @@ class Results:
             self._store.measurements.update(number, **changes)
             if self._store.scans.of(number):
                 return self.issue(number, predictor)
-            place = self._store.measurements.get(number).place  # pruned, so its intervals cannot be worked out again
-            return self.amend(number, "untested_field" if place and not predictor.area.covers(place) else None)
+            moved = self._store.measurements.get(number)  # pruned, so its intervals cannot be worked out again
+            is_new = predictor.area.is_new_field(moved.place, self.library_field(moved.job))
+            return self.amend(number, "untested_field" if is_new else None)
+
+    def library_field(self, job: str) -> str | None:
+        return self._store.setting(f"library field of {job}") or None
+
+    def reconsider_field(self, measurement: Measurement, installed: Predictor) -> bool:
+        """After a change of its job's library field. Whether that can have changed its result."""
+        area = self._own_predictor(measurement, installed).area
+        if area is None or not area.fails_elsewhere or (area.circles and measurement.place):
+            return False
+        self.move(measurement, installed, job=measurement.job)
+        return True
 
     def keep_model(self, model: Model, content: bytes) -> None:
         """For corrections to its results."""

@@ -1,7 +1,7 @@
 """Everything that measuring needs, wired together from the configuration: instruments, store and models."""
 
 from collections import Counter
-from typing import Any
+from typing import Any, get_args
 
 import msgspec
 
@@ -18,7 +18,7 @@ from soilfuse_daemon.models import Models
 from soilfuse_daemon.predictor import Predictor
 from soilfuse_daemon.results import Results, in_batches
 from soilfuse_daemon.store import Store
-from soilfuse_daemon.store.measurements import Measurement
+from soilfuse_daemon.store.measurements import Measurement, Selection
 from soilfuse_drivers.clock import Clock
 from soilfuse_drivers.files.folder import FolderSettings
 from soilfuse_drivers.instruments import VisNirInstrument, XrfInstrument
@@ -103,6 +103,21 @@ class Rig:
             measurement.lat, measurement.lon = round(fix.lat_deg, 8), round(fix.lon_deg, 8)
             measurement.fix_quality, measurement.speed_m_s = fix.quality, fix.speed_m_s and round(fix.speed_m_s, 2)
         return measurement
+
+    def set_library_field(self, job: str, field: str) -> int:
+        """Says which of the library's fields a job is. Returns how many of its results that has revised."""
+        areas = [area for mode in get_args(Mode) if (area := self.models[mode].area) and area.fields]
+        if field and areas and not any(field in area.fields for area in areas):
+            areas[0].check_field(field)
+        if field == (self.results.library_field(job) or ""):
+            return 0
+        self.store.set(f"library field of {job}", field)
+        revised = 0
+        for batch in in_batches(self.store.measurements.numbers(Selection(job))):
+            with self.store.transaction():
+                for measurement in map(self.store.measurements.get, batch):
+                    revised += self.results.reconsider_field(measurement, self.models[measurement.mode])
+        return revised
 
     def take_white(self, dialogue: Dialogue, new_lamp: bool = False) -> None:
         if self.whites and (

@@ -1,8 +1,9 @@
 """Writing files whole or not at all."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from itertools import count
 from pathlib import Path
 
 from soilfuse_drivers.errors import InputError
@@ -35,3 +36,15 @@ def replacing(path: Path) -> Iterator[Path]:
 def spreadsheet_text(text: str) -> str:
     """Text for a CSV cell, which a spreadsheet will not run as a formula."""
     return f"'{text}" if text.startswith(("=", "+", "-", "@", "\t", "\r")) else text
+
+
+def distinct_headings(names: Iterable[str], longest: int = 200, taken: Iterable[str] = ()) -> list[str]:
+    """Cut to length, and numbered where they would collide, whatever their case."""
+    used, distinct = {name.casefold() for name in taken}, []
+    for name in names:
+        endings = ("" if number == 1 else f"_{number}" for number in count(1))
+        distinct.append(
+            next(new for end in endings if (new := name[: longest - len(end)] + end).casefold() not in used)
+        )
+        used.add(distinct[-1].casefold())
+    return distinct

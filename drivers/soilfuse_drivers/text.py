@@ -1,6 +1,8 @@
 """Reading users' files, with errors that name the file."""
 
 import re
+from collections.abc import Sequence
+from itertools import pairwise
 from pathlib import Path
 from typing import TypeVar
 
@@ -11,6 +13,7 @@ from soilfuse_drivers.errors import InputError
 T = TypeVar("T")
 
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # what editors, Excel and instruments' software write
+_NUMBERS_COMPARED = 50
 
 
 def read_bytes(path: Path, most: int) -> bytes:
@@ -31,11 +34,29 @@ def decode(data: bytes, path: Path) -> str:
     return str(match)
 
 
+def looks_cut(cells: Sequence[str]) -> bool:
+    """Whether the last of a spectrum's numbers, which has no line end after it, has lost digits.
+
+    It is shorter than all those before it, which have one length or a course that it breaks.
+    """
+    *before, last = (cell.strip(' "') for cell in cells[-_NUMBERS_COMPARED:])
+    lengths = set(map(len, before))
+    if len(before) < 2 or len(last) >= min(lengths):
+        return False
+    try:
+        *steps, last_step = (abs(a - b) for a, b in pairwise(float(cell.replace(",", ".")) for cell in [*before, last]))
+    except ValueError:
+        return True
+    return len(lengths) == 1 or last_step > 2 * max(steps)
+
+
 def read_toml(path: Path, kind: type[T]) -> T:
     try:
         return msgspec.toml.decode(read_bytes(path, 1_000_000).decode("utf-8-sig"), type=kind)
     except UnicodeDecodeError as error:
         raise InputError(f"{path} is not in UTF-8, as TOML must be. Save it again with that encoding.") from error
+    except RecursionError as error:
+        raise InputError(f"{path} is nested hundreds of levels deep, as no settings are. Check the file.") from error
     except msgspec.MsgspecError as error:
         cause = re.sub(r" - at `\$\.?(.*)`$", r" in \1", str(error)).replace("`", '"')
         cause = cause.replace("Object contains unknown field", "unknown key")

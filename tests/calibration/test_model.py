@@ -186,6 +186,6 @@ def test_a_model_with_any_bit_flipped_or_cut_short_is_refused(where, bit, cut):
 
 def test_a_newer_model_asks_for_an_upgrade():
     graph = onnx.load_from_string(synthetic_model_bytes())
-    next(entry for entry in graph.metadata_props if entry.key == "soilfuse.format").value = "2"
-    with pytest.raises(InputError, match=r"format 2.*Upgrade"):
+    next(entry for entry in graph.metadata_props if entry.key == "soilfuse.format").value = "99"
+    with pytest.raises(InputError, match=r"format 99.*Upgrade"):
         Model(graph.SerializeToString(), "m.onnx")

@@ -38,6 +38,8 @@ FORMS = {
     "title": lambda text: "Results for North Farm, 2027\nDate:,2027-03-02\n\n" + text,
     "empty rows": lambda text: text.replace("\n", "\n,,\n\n"),
     "spaces": lambda text: text.replace(",", " , "),
+    "no last line end": lambda text: text[:-1],
+    "old Mac": lambda text: text.replace("\n", "\r"),
     "footnote": lambda text: text + "Measured by the lab\n",
     "a numbered first column": lambda text: "".join(
         f"{n or 'No'},{line}\n" for n, line in enumerate(text.splitlines())
@@ -67,7 +69,9 @@ def test_a_heading_with_a_thousands_separator_is_a_band(tmp_path, heading):
     assert read_library(table).layout.wavelengths_nm[-1] == 1129.5
 
 
-@pytest.mark.parametrize(("band", "heading"), [(500, "#REF!"), (500, ""), (875, "#REF!"), (400, "400 nm")])
+@pytest.mark.parametrize(
+    ("band", "heading"), [(500, "#REF!"), (500, ""), (875, "#REF!"), (400, "400 nm"), (400, "NaN"), (875, "n/a")]
+)
 def test_a_band_under_a_broken_heading_is_never_dropped(tmp_path, band, heading):
     with pytest.raises(InputError, match=f'headed "{heading}", unlike the rest'):
         read_library(save(tmp_path, spectra_text().replace(f",{band}", f",{heading}", 1)))
@@ -108,6 +112,7 @@ def test_percent_is_told_by_its_size_and_absorbance_is_asked_about(tmp_path):
     (spectra_text().replace("0.05,", "0.05?,", 1), 'row 2: the value under 400 is "0.05\\?"'),
     (spectra_text().replace("0.05,", ",", 1), "row 2: the value under 400 is missing"),
     (spectra_text().replace("0.05,", "-999,", 1), "row 2: the value under 400 is missing"),
+    (spectra_text(values=SOIL.round(3))[:-3], 'row 3 ends in "0" with no line end'),
     (spectra_text()[:-40], "row 3: the value under .* is missing"),
     (spectra_text().replace("0.05,", "0,05,", 1), "row 2 has 23 cells"),
     (spectra_text().replace("007", ""), "row 2 has a spectrum but no id"),
@@ -168,10 +173,14 @@ def test_xrf_replicates_pool_by_live_time_in_kev_or_ev(tmp_path, heading):
     kev = np.arange(1, 21) * 0.5
     headings = [str(value * 1000) if heading == "eV" else heading.format(value) for value in kev]
     path = write_table(
-        tmp_path / "xrf.csv", [["id", "live_time_s", *headings], ["a", 10, *[1.5] * 20], ["a", 30, *[5.5] * 20]]
+        tmp_path / "xrf.csv", [["id", "live_time_s", *headings], ["a", 10, *[1.5] * 20], ["a", 30, *[1.625] * 20]]
     )
     library = read_library(xrf=[path])
-    assert (library.layout.energies_kev[0], library.spectra[0, 0], library.live_time_s[0, 0]) == (tuple(kev), 4.5, 40)
+    assert (library.layout.energies_kev[0], library.spectra[0, 0], library.live_time_s[0, 0]) == (
+        tuple(kev),
+        1.59375,
+        40,
+    )
 
 
 def test_a_table_of_whole_counts_is_divided_by_the_beams_time(tmp_path):
@@ -180,9 +189,10 @@ def test_a_table_of_whole_counts_is_divided_by_the_beams_time(tmp_path):
     assert "probably counts" in read_library(xrf=[path]).notes[0]
 
 
-def test_a_table_past_the_limit_is_refused_before_it_is_parsed(tmp_path):
+@pytest.mark.parametrize("line_end", ["\n", "\r"])
+def test_a_table_past_the_limit_is_refused_before_it_is_parsed(tmp_path, line_end):
     with pytest.raises(InputError, match="over the limit of 500,000"):
-        read_library(save(tmp_path, '"' + "x\n" * (sheet.MOST_ROWS + 100)))
+        read_library(save(tmp_path, '"' + f"x{line_end}" * (sheet.MOST_ROWS + 100)))
 
 
 def test_positions_are_read_and_the_equators_zero_is_refused(tmp_path):

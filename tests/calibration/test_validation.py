@@ -63,7 +63,7 @@ def test_each_kind_of_validation_holds_out_what_it_says(tmp_path, validate, pred
         changed(own, spectra=own.library.spectra), method="visnir", validate=validate.format(tmp_path / "ids")
     )
     assert len(calibration.held_out.rows) == predictions
-    assert any("nobody" in note for note in own.notes) == validate.startswith("ids")
+    assert any("nobody" in note for note in calibration.data.notes) == validate.startswith("ids")
 
 
 def test_a_recipe_can_hold_out_other_groups_for_each_attribute():

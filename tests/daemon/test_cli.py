@@ -320,7 +320,6 @@ def test_run_imports_no_heavy_library_and_feeds_the_watchdog(tmp_path, model_pat
         "skl2onnx",
         "matplotlib",
         "plotly",
-        "typer",
         "soilfuse_drivers.emulators",
     }
 

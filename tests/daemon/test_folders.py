@@ -216,3 +216,18 @@ def test_a_waiting_sample_that_is_voided_and_brought_back_waits_again(lab, tmp_p
     for command in ("void", "unvoid"):
         lab.do(command, sample="a")
     assert (look(lab), len(lab.station.state().waiting_samples)) == ([], 1)
+
+
+def test_an_id_corrected_inside_a_file_of_many_samples_moves_its_scans(data, tmp_path):
+    rows = [row[:8] for row in csv.reader((data / "files/Spectra_05_01_21.csv").read_text().splitlines())]
+    (folder := tmp_path / "xrf").mkdir()
+    with Lab(tmp_path, {"driver": "folder", "path": str(folder), "settle_s": 1}, None, procedure={}).start() as lab:
+
+        def live_times(ids):
+            write_table(folder / "day.csv", [["TestID", *ids], *rows[1:]])
+            newest = {result["id"]: result for result in look(lab)}.values()
+            return {result["sample"]: result["live_time_s"] for result in newest if "voided" not in result["flags"]}
+
+        first = live_times("aabbccd")
+        assert live_times("aaxxccd") == {"a": first["a"], "x": first["b"], "c": first["c"], "d": first["d"]}
+        assert live_times("ccbbaad") == first | {"a": first["c"], "c": first["a"]}

@@ -324,7 +324,10 @@ def test_a_model_that_the_instruments_do_not_cover_is_refused_at_the_start(lab):
 def test_a_position_outside_the_librarys_fields_revises_the_result(tmp_path):
     (model := tmp_path / "placed.onnx").write_bytes(placed_model_bytes())
     with Lab(tmp_path, model=model).start() as lab:
-        assert "new_field" not in lab.measure("a").flags
+        assert "new_field" in lab.measure("a").flags
+        assert "Its fields are 1 (" in lab.do("job", name="default", library_field="North", expect="refused").message
+        assert "1 results are revised" in soilfuse("job", "default", "--library-field", 2, "--state", lab.state).stdout
+        assert stored_results(lab.state)[-1]["quality"] == "ok"
         lab.do("model", content=b64encode(synthetic_model_bytes()).decode())
         for place, is_new in (((52.0, 4.0), True), ((51.001, 4.05), False)):
             lab.do("positions", places={"a": place})

@@ -243,3 +243,10 @@ def test_the_documented_bridge_and_acl_carry_a_station_and_keep_it_to_its_own_to
             assert [(result["sample"], result["revision"]) for result in dashboard.results(2)] == [("a", 1)] * 2
     finally:
         office.kill()
+
+
+def test_a_request_that_is_too_large_is_refused_with_its_limit(lab, subscriber):
+    lab.start()
+    subscriber.last("state")
+    response = subscriber.request("positions", places={str(n): [51, 4] for n in range(9000)}, transaction="large")
+    assert (response["status"], "limit of 100 kB" in response["message"]) == ("refused", True)

@@ -21,7 +21,7 @@ from soilfuse_drivers.emulators.gnss import GnssEmulator
 from soilfuse_drivers.emulators.synthetic import SyntheticSoil
 from soilfuse_drivers.geography import LocalPlane
 from soilfuse_drivers.gnss import GnssSettings
-from support.data import estimates
+from support.data import covered, estimates
 from support.processes import soilfuse, wait_for
 from support.station import SOILS, Lab, stored_results
 from support.survey import FIELD, DrivingClock, drive, start_survey
@@ -334,3 +334,16 @@ def test_a_new_field_stays_new_while_the_receiver_has_no_fix(tmp_path):
         results = finished(lab)[3:]
     assert {result["lat"] is None for result in results} == {True, False}
     assert all("new_field" in result["flags"] for result in results)
+
+
+@pytest.mark.parametrize("visnir", ["ocean", "asd"])
+def test_results_of_one_frame_each_keep_their_values_and_their_intervals_hold(tmp_path, visnir):
+    (model := tmp_path / "model.onnx").write_bytes(synthetic_model_bytes(None))
+    with Lab(tmp_path, None, visnir, model, DrivingClock(Vehicle(speed_m_s=15)), survey={"average_s": 0.001}) as lab:
+        start_survey(lab)
+        wait_for(lambda: lab.count("messages") > 300, 100)
+        results = [result for result in finished(lab) if result["lat"]]
+    rng, plane = np.random.default_rng(0), lab.clock.vehicle.plane
+    measured = [FIELD.soil(*plane.metres(result["lat"], result["lon"])).lab_values(rng) for result in results]
+    assert np.mean([result["quality"] == "rejected" for result in results]) < 0.03
+    assert covered([SimpleNamespace(**result) for result in results], measured) > 85

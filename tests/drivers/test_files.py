@@ -246,3 +246,13 @@ def test_emsa_units_are_honoured(data):
         assert recorded.scan.counts.sum() == pytest.approx(30 * 811974)
     with pytest.raises(InputError, match="seconds"):
         parse(re.sub(rb"#LIVETIME[^:]*", b"#LIVETIME -ms", content))
+
+
+@pytest.mark.parametrize("written", ["{:.4f}", "{:.0f}"])
+def test_column_text_cut_inside_its_last_number_is_refused(written):
+    text = "Live time;30\n" + "\n".join(f"{20 * i};{written.format(900 - 2.5 * i)}" for i in range(100))
+    layout = ColumnLayout(1, 100, "eV", "counts", delimiter=";", live_time_s="Live time")
+    assert parse(text, columns=layout)[0].scan.counts[-1] == pytest.approx(652.5, abs=0.5)
+    for lost in (1, 2):
+        with pytest.raises(InputError, match="cut short"):
+            parse(text[:-lost], columns=layout)

@@ -51,3 +51,14 @@ def geometric_mean(values):
 def estimates(result):
     """A result's numbers, withheld or not."""
     return [result["extrapolated"][name] if value is None else value for name, value in result["values"].items()]
+
+
+def covered(predictions, measured):
+    """The percentage of published intervals that hold the lab's value."""
+    inside = [
+        lo <= value <= hi
+        for prediction, values in zip(predictions, measured)
+        for lo, hi, value in zip(prediction.lo.values(), prediction.hi.values(), values)
+        if lo is not None and value == value
+    ]
+    return 100 * sum(map(int, inside)) / len(inside) if inside else float("nan")

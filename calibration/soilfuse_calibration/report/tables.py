@@ -34,11 +34,17 @@ def lead(calibration: Calibration) -> str:
 
 
 def _reach(calibration: Calibration) -> str:
-    if calibration.area is None:
+    area = calibration.area
+    if area is None:
         return ""
-    if skilled := calibration.area.elsewhere[calibration.model.layout.heads[0]]:
-        return f" Away from these samples' fields, the model gives {listed(skilled, 30)}, with wider intervals."
-    return " The model has shown no skill on new fields, so it rejects soil from outside these samples' own."
+    if skilled := area.elsewhere[calibration.model.layout.heads[0]]:
+        reach = f" Away from these samples' fields, the model gives {listed(skilled, 30)}, with wider intervals."
+    else:
+        reach = " The model has shown no skill on new fields, so it rejects soil from outside these samples' own."
+    if area.fails_elsewhere:
+        unknown = "Soil with no position" if area.circles else "With no positions to go by, all soil"
+        reach += f" {unknown} counts as from a new field, unless --library-field names one of {area.describe_fields()}."
+    return reach
 
 
 def summary_rows(calibration: Calibration) -> list[dict[str, str]]:

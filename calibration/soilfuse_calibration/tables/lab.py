@@ -1,7 +1,6 @@
 """Lab results: one row a sample, one column an attribute, in any number of batches."""
 
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -10,17 +9,31 @@ import numpy as np
 from soilfuse_calibration.area import Place
 from soilfuse_calibration.notes import listed
 from soilfuse_calibration.tables import numbers
-from soilfuse_calibration.tables.lab_headings import COORDINATES, may_be_attribute, split_unit, unit_key
+from soilfuse_calibration.tables.id_column import (
+    IdColumns,
+    IdInDoubtError,
+    choose_id_column,
+    is_headed_as_the_id,
+    named_id_column,
+    possible_id_columns,
+)
+from soilfuse_calibration.tables.lab_headings import BATCH, COORDINATES, may_be_attribute, split_unit, unit_key
 from soilfuse_calibration.tables.lab_values import Column, column_values
+from soilfuse_calibration.tables.places import places_from
 from soilfuse_calibration.tables.sheet import Sheet, clean, count_samples, read_sheet
 from soilfuse_calibration.tables.spectra import is_axis_heading
 from soilfuse_drivers.errors import InputError
 from soilfuse_drivers.scans import Array
 
+_MOST_ROWS_AN_ID = 5  # on average
+
 
 @dataclass(frozen=True, eq=False)
 class Lab:
-    """`values` is (ids, attributes), with NaN where the lab gave none."""
+    """`values` is (ids, attributes), with NaN where the lab gave none.
+
+    `batches` has the same shape, and numbers each value's file or stated batch among `batch_names`.
+    """
 
     ids: list[str]
     attributes: list[str]
@@ -29,6 +42,8 @@ class Lab:
     groups: list[str] | None
     notes: list[str]
     places: dict[str, Place] = field(default_factory=dict)
+    batches: Array | None = None
+    batch_names: list[str] = field(default_factory=list)
 
 
 def read_lab(
@@ -36,15 +51,19 @@ def read_lab(
     targets: Sequence[str] | None = None,
     group: str | None = None,
     sheet: str | None = None,
-    id_column: str | None = None,
+    id_column: str | IdColumns | None = None,
+    joins: Collection[str] = (),
 ) -> Lab:
-    """With no `targets`, every column of numbers is one, except coordinates, the group and bookkeeping."""
+    """With no `targets`, every column of numbers is one, except coordinates, the group and bookkeeping.
+
+    `joins` are the ids of the spectra, which help to tell the column of ids.
+    """
     columns: dict[str, Column] = {}
     notes: list[str] = []
     ids: dict[str, None] = {}
     files = [Path(paths)] if isinstance(paths, str | Path) else [Path(path) for path in paths]
     for path in files:
-        ids |= dict.fromkeys(_read_batch(read_sheet(path, sheet), id_column, columns, notes))
+        ids |= dict.fromkeys(_read_batch(read_sheet(path, sheet), id_column, joins, columns, notes))
     source = ", ".join(map(str, files))
     group = _find(group, columns, source, "--group") if group else None
     if targets:
@@ -59,10 +78,18 @@ def read_lab(
     values = np.column_stack([column_values(name, columns[name], rows, notes) for name in names])
     groups = _groups(group, columns[group], rows) if group else None
     units = [columns[name].unit for name in names]
-    return Lab(list(ids), names, units, values, groups, list(dict.fromkeys(notes)), _places(columns))
+    batches, batch_names = _batches([columns[name] for name in names], rows)
+    notes = list(dict.fromkeys(notes))
+    return Lab(list(ids), names, units, values, groups, notes, _places(columns), batches, batch_names)
 
 
-def _read_batch(sheet: Sheet, id_column: str | None, columns: dict[str, Column], notes: list[str]) -> list[str]:
+def _read_batch(
+    sheet: Sheet,
+    id_column: str | IdColumns | None,
+    joins: Collection[str],
+    columns: dict[str, Column],
+    notes: list[str],
+) -> list[str]:
     filled = [sum(map(bool, clean(cells))) for _, cells in sheet.head]
     wide = [i for i, count in enumerate(filled) if count >= max(2, 0.75 * max(filled))]
     if not wide or sum(map(numbers.is_number, sheet.head[wide[0]][1][:2])) == 2:
@@ -73,13 +100,15 @@ def _read_batch(sheet: Sheet, id_column: str | None, columns: dict[str, Column],
     headings = clean(sheet.head[header][1])
     while not headings[-1]:
         headings.pop()
-    identity = sheet.id_column(header, id_column)
     rows = [(number, clean(cells) + [""] * (len(headings) - len(cells))) for number, cells in sheet.after(header)]
     named = [split_unit(heading) for heading in headings]
     below = [cell.strip("()[]-– ") for cell in rows[0][1]] if rows else []
     if not any(map(numbers.is_number, below)) and any(split_unit(f"x ({cell})")[1] for cell in below):
         named = [(name, unit or own) for (name, unit), own in zip(named, below)]
         del rows[0]
+    identity = named_id_column(sheet.path, headings, id_column)
+    if identity is None:
+        identity = _id_column(sheet, headings, [cells for _, cells in rows], joins)
     rows = [(number, cells) for number, cells in rows if any(cells[:identity] + cells[identity + 1 :])]
     rows = [(number, cells) for number, cells in rows if {*cells} - {"", "-"}]
     del rows[count_samples(sheet.name, [cells[identity] for _, cells in rows], notes) :]
@@ -89,6 +118,10 @@ def _read_batch(sheet: Sheet, id_column: str | None, columns: dict[str, Column],
             raise InputError(f"{sheet.name}, row {number} has values but no id. Give it one, or delete the row.")
     measured = [i for i, (name, _) in enumerate(named) if name and i != identity and not is_axis_heading(name)]
     decimal = numbers.decimal_mark((cells[i] for _, cells in rows for i in measured), sheet.delimiter)
+    stated = next((i for i, heading in enumerate(headings) if BATCH.fullmatch(heading) and i != identity), None)
+    batches = [
+        f"{sheet.name}, {headings[stated]} {cells[stated]}" if stated is not None else sheet.name for _, cells in rows
+    ]
     seen: set[str] = set()
     spelt_before = {name.casefold(): name for name in columns.keys() - {name for name, _ in named}}
     for i in measured:
@@ -104,9 +137,38 @@ def _read_batch(sheet: Sheet, id_column: str | None, columns: dict[str, Column],
             )
         if unit and not column.unit:
             column.unit, column.unit_source = unit, sheet.name
+        column.batches += batches
         column.stated += [bool(unit)] * len(rows)
         column.cells += [(cells[identity], cells[i], f"{sheet.name}, row {number}", decimal) for number, cells in rows]
     return [cells[identity] for _, cells in rows]
+
+
+def _id_column(sheet: Sheet, headings: list[str], rows: list[list[str]], joins: Collection[str]) -> int:
+    rows = [cells for cells in rows if sum(map(bool, cells)) > 1]  # a footnote fills one cell
+    bands = {i for i, heading in enumerate(headings) if is_axis_heading(heading)}
+    cells = {i: [row[i] for row in rows] for i in possible_id_columns(headings, rows, bands)}
+    identity = choose_id_column(sheet.name, headings, cells, joins)
+    count = len(set(cells[identity]))
+    if len(rows) > _MOST_ROWS_AN_ID * count and not is_headed_as_the_id(headings[identity]):
+        raise IdInDoubtError(
+            f'{sheet.name}: "{headings[identity]}" has only {count} different values in {len(rows)} rows, so it may '
+            "not be the sample id. Name the right column, or this one, with --id."
+        )
+    return identity
+
+
+def _batches(columns: list[Column], rows: dict[str, int]) -> tuple[Array, list[str]]:
+    """A value that two batches give is in neither."""
+    number_of: dict[str, int] = {}
+    batches = np.full((len(rows), len(columns)), -1)
+    for attribute, column in enumerate(columns):
+        given: dict[str, set[int]] = {}
+        for (sample, text, _, _), batch in zip(column.cells, column.batches):
+            if text.casefold() not in numbers.MISSING:
+                given.setdefault(sample, set()).add(number_of.setdefault(batch, len(number_of)))
+        for sample, own in given.items():
+            batches[rows[sample], attribute] = own.pop() if len(own) == 1 else -1
+    return batches, list(number_of)
 
 
 def _find(wanted: str, columns: dict[str, Column], source: str, option: str) -> str:
@@ -131,22 +193,15 @@ def _default_targets(columns: dict[str, Column], notes: list[str]) -> list[str]:
 
 
 def _places(columns: dict[str, Column]) -> dict[str, Place]:
-    """Those given in decimal degrees. A calibration needs none, so any other is passed over."""
-    lat, lon = dict[str, float](), dict[str, float]()
-    for degrees, heading in zip((lat, lon), COORDINATES.values()):
-        for sample, text, _, decimal in (
-            cell for name in filter(heading.fullmatch, columns) for cell in columns[name].cells
-        ):
-            with suppress(ValueError):
-                degrees.setdefault(sample, numbers.parse(text, decimal))
-    return {
-        sample: (lat[sample], lon[sample]) for sample in lat if sample in lon and is_place(lat[sample], lon[sample])
-    }
-
-
-def is_place(lat: float, lon: float) -> bool:
-    """Zero for both is a receiver's way to say that it has no fix."""
-    return abs(lat) <= 90 and abs(lon) <= 180 and (lat, lon) != (0, 0)
+    lats, lons = (
+        [
+            (sample, text, decimal)
+            for name in filter(heading.fullmatch, columns)
+            for sample, text, _, decimal in columns[name].cells
+        ]
+        for heading in COORDINATES.values()
+    )
+    return places_from(lats, lons)
 
 
 def _groups(name: str, column: Column, rows: dict[str, int]) -> list[str]:

@@ -4,15 +4,15 @@ import re
 import unicodedata
 from collections.abc import Collection
 
-from soilfuse_calibration.tables.spectra import LIVE_TIME_COLUMN
-
+LIVE_TIME_COLUMN = "live_time_s"
+BATCH = re.compile(r"(lab[ _.]?)?(batch|run|report)([ _.]?(id|no|nr|number|#)\.?)?", re.IGNORECASE)
 _UNIT = (
     r"(?:(?:wt|vol)\.? ?)?%(?: ?\w/\w)?|‰|pp[mb]|[a-zµμ]+(?:\(\+\)|\+|_c)? ?/ ?(?:100 ?)?[a-z]+[\d³²]?"
     r"|[a-zµμ]+[ .·][a-z]+\^?[-−⁻][\d¹²³]"
 )
 _WITH_UNIT = re.compile(rf"(.+?)(?: ?[(\[] ?({_UNIT}|-) ?[)\]]|,? ({_UNIT})|_?(%))", re.IGNORECASE)
 _SYSTEM = r"(gps|utm|wgs ?84|decimal|point|coords?|coordinate)?[ _.]?"
-_DEGREES = r"([\W_]*(dd|deg(rees)?|dec(imal)?|wgs ?84|n|e)){0,3}[\W_]*([(\[].*)?"  # and so not lat_sd
+_DEGREES = r"([\W_]*(dd|deg(rees)?|dec(imal)?|wgs ?84|point|n|e)){0,4}[\W_]*([(\[].*)?"  # and so not lat_sd
 COORDINATES = {
     "lat": re.compile(rf"{_SYSTEM}lat(itude)?{_DEGREES}", re.IGNORECASE),
     "lon": re.compile(rf"{_SYSTEM}(lon|lng|long(itude)?){_DEGREES}", re.IGNORECASE),
@@ -44,4 +44,5 @@ def unit_key(unit: str) -> str:
 def may_be_attribute(name: str, headings: Collection[str]) -> bool:
     # Y alone may be yttrium.
     is_y = re.fullmatch(rf"{_SYSTEM}y([ _.(].*)?", name, re.IGNORECASE)
-    return not (_NOT_AN_ATTRIBUTE.fullmatch(name) or (is_y and name.replace("y", "x").replace("Y", "X") in headings))
+    is_bookkeeping = _NOT_AN_ATTRIBUTE.fullmatch(name) or BATCH.fullmatch(name)
+    return not (is_bookkeeping or (is_y and name.replace("y", "x").replace("Y", "X") in headings))

@@ -19,6 +19,7 @@ class Column:
     unit_source: str = ""
     cells: list[tuple[str, str, str, str | None]] = field(default_factory=list)  # id, text, place, decimal mark
     stated: list[bool] = field(default_factory=list)  # for each cell, whether its batch gives the unit
+    batches: list[str] = field(default_factory=list)  # for each cell
 
 
 def column_values(name: str, column: Column, rows: dict[str, int], notes: list[str]) -> Array:

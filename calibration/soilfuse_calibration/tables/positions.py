@@ -4,16 +4,18 @@ from math import isfinite
 from pathlib import Path
 
 from soilfuse_calibration.area import Place
-from soilfuse_calibration.tables.lab import is_place, read_lab
+from soilfuse_calibration.tables.id_column import IdColumns
+from soilfuse_calibration.tables.lab import read_lab
 from soilfuse_calibration.tables.lab_headings import COORDINATES
+from soilfuse_calibration.tables.places import is_place
 from soilfuse_calibration.tables.sheet import clean, read_sheet
 from soilfuse_drivers.errors import InputError
 
 
-def read_positions(path: Path) -> dict[str, Place]:
+def read_positions(path: Path, id_column: str | IdColumns | None = None) -> dict[str, Place]:
     """Latitude and longitude in decimal degrees, by sample id. A row without both is left out."""
     cells = [cell for _, row in read_sheet(path).head for cell in clean(row)]
-    table = read_lab(path, [_heading(cells, name, path) for name in COORDINATES])
+    table = read_lab(path, [_heading(cells, name, path) for name in COORDINATES], id_column=id_column)
     if repeated := [note for note in table.notes if "duplicate rows differ" in note]:
         raise InputError(f"{path} gives a sample two positions. {repeated[0].replace(', and their mean is used', '')}")
     places = {sample: (lat, lon) for sample, (lat, lon) in zip(table.ids, table.values.tolist()) if isfinite(lat + lon)}

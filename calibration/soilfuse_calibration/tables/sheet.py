@@ -8,17 +8,14 @@ from itertools import chain, islice, takewhile
 from pathlib import Path
 from statistics import median_high
 
-from python_calamine import CalamineError, CalamineWorkbook
-
+from soilfuse_calibration.tables.workbook import read_workbook
 from soilfuse_drivers.errors import InputError
 from soilfuse_drivers.text import decode, read_bytes
 
 MOST_ROWS = 500_000
-MOST_BYTES = 8_000_000_000
+MOST_BYTES = 2_000_000_000
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _HEAD_ROWS = 60
-_ID = re.compile(r"(sample[ _]?)?id|sample", re.IGNORECASE)
-_NO_ID = re.compile(r"|#|n|n[or°]\.?|row|index|unnamed.*|field|site|plot|group|job|date|(lat|lon).*|x", re.IGNORECASE)
 
 _SUMMARY = re.compile(
     r"(grand )?totals?|sum|mean|average|avg|median|min(imum)?|max(imum)?|s\.?d\.?|std?\.? ?(dev)?|cv( ?%)?|count",
@@ -32,32 +29,17 @@ Row = tuple[int, list[str]]
 class Sheet:
     """`head` is the first rows that hold anything, and `rest` the others. Rows count from 1, as in an editor."""
 
+    path: Path
     name: str
     head: list[Row]
     rest: Iterator[Row]
     delimiter: str  # empty for a workbook
+    ends_whole: bool  # whether its last line ends
 
     def after(self, header: int) -> Iterator[Row]:
         """The rows below `head[header]`, without any repeat of it."""
         headings = self.head[header][1]
         return (row for row in chain(self.head[header + 1 :], self.rest) if row[1] != headings)
-
-    def column(self, headings: list[str], name: str, option: str) -> int:
-        folded = [heading.casefold() for heading in headings]
-        if name.casefold() not in folded:
-            shown = ", ".join(heading for heading in headings[:12] if heading)
-            raise InputError(f'{self.name} has no column "{name}", which {option} names. Its columns start: {shown}.')
-        return headings.index(name) if name in headings else folded.index(name.casefold())
-
-    def id_column(self, header: int, name: str | None) -> int:
-        """The named column, or the first. Row numbers, fields and the like give way to a column headed as the id."""
-        headings = clean(self.head[header][1])
-        if name:
-            return self.column(headings, name, "--id")
-        if _NO_ID.fullmatch(headings[0]) and (headed := [i for i, each in enumerate(headings) if _ID.fullmatch(each)]):
-            return headed[0]
-        rows = [cells for _, cells in self.head[header:]]
-        return next(i for i in range(len(headings)) if any(cell.strip() for row in rows for cell in row[i : i + 1]))
 
     def check_width(self, number: int, cells: list[str], width: int) -> None:
         if any(cell.strip() for cell in cells[width:]):
@@ -84,15 +66,21 @@ def count_samples(name: str, ids: list[str], notes: list[str]) -> int:
 def read_sheet(path: Path, sheet: str | None = None) -> Sheet:
     data = read_bytes(path, MOST_BYTES)
     if data.startswith(_WORKBOOKS):
-        name, delimiter, rows = _workbook(path, sheet)
+        title, height, cells = read_workbook(path, sheet)
+        _check_length(path, height)
+        name, delimiter, ends_whole = f"{path} [{title}]", "", True
+        rows: Iterator[Row] = enumerate(cells, 1)
     else:
-        _check_length(path, data.count(b"\n"))
-        name, delimiter, rows = _delimited(path, decode(data, path))
+        feeds, returns = data.count(b"\n"), data.count(b"\r")
+        _check_length(path, max(feeds, returns))
+        text = decode(data, path)
+        name, ends_whole = str(path), text.endswith(("\n", "\r"))
+        delimiter, rows = _delimited(path, text, "\r" if returns > 2 * feeds else "\n")
     filled = (row for row in rows if any(cell.strip() for cell in row[1]))
     head = list(islice(filled, _HEAD_ROWS))
     if len(head) < 2:
         raise InputError(f"{name} holds no table. It needs a row of headings, then one row for each sample.")
-    return Sheet(name, head, filled, delimiter)
+    return Sheet(path, name, head, filled, delimiter, ends_whole)
 
 
 def _check_length(path: Path, rows: int) -> None:
@@ -100,11 +88,11 @@ def _check_length(path: Path, rows: int) -> None:
         raise InputError(f"{path} has {rows:,} rows, over the limit of {MOST_ROWS:,}. Split it.")
 
 
-def _delimited(path: Path, text: str) -> tuple[str, str, Iterator[Row]]:
-    first = [line for line in islice(_lines(text), _HEAD_ROWS) if line.strip()] or [""]
+def _delimited(path: Path, text: str, line_end: str) -> tuple[str, Iterator[Row]]:
+    first = [line for line in islice(_lines(text, line_end), _HEAD_ROWS) if line.strip()] or [""]
     # A comma comes late, since it may be a decimal mark.
     delimiter = next((d for d in "\t;|," if median_high(line.count(d) for line in first)), " ")
-    reader = csv.reader(_lines(text), delimiter=delimiter, skipinitialspace=True, strict=True)
+    reader = csv.reader(_lines(text, line_end), delimiter=delimiter, skipinitialspace=True, strict=True)
 
     def rows() -> Iterator[Row]:
         number = 0
@@ -115,35 +103,11 @@ def _delimited(path: Path, text: str) -> tuple[str, str, Iterator[Row]]:
         except csv.Error as error:
             raise InputError(f"{path}, row {number + 1}: {error}. Look for a stray quotation mark.") from error
 
-    return str(path), delimiter, rows()
+    return delimiter, rows()
 
 
-def _lines(text: str) -> Iterator[str]:
+def _lines(text: str, end: str) -> Iterator[str]:
     """One at a time, so that a large table is not held twice."""
-    end, start = "\n" if "\n" in text else "\r", 0
+    start = 0
     while start < len(text):
         yield text[start : (start := text.find(end, start) + 1 or len(text))]
-
-
-def _workbook(path: Path, sheet: str | None) -> tuple[str, str, Iterator[Row]]:
-    try:
-        with path.open("rb") as file:
-            book = CalamineWorkbook.from_filelike(file)
-        if sheet is not None and sheet not in book.sheet_names:
-            raise InputError(f'{path} has no sheet "{sheet}". Its sheets are {", ".join(book.sheet_names)}.')
-        sheets = [
-            book.get_sheet_by_name(name, load_merged_cells=False) for name in ([sheet] if sheet else book.sheet_names)
-        ]
-    except CalamineError as error:
-        raise InputError(f"{path} does not open as a workbook: {error}. Save it again as .xlsx or CSV.") from error
-    tables = [each for each in sheets if each.height > 1 and each.width > 1] or sheets[:1]
-    if len(tables) > 1:
-        names = ", ".join(each.name for each in tables)
-        raise InputError(f"{path} has several sheets: {names}. Name one with --sheet, or save it on its own.")
-    _check_length(path, tables[0].height)
-    cells = tables[0].to_python(skip_empty_area=False)
-    return f"{path} [{tables[0].name}]", "", ((n, list(map(_text, row))) for n, row in enumerate(cells, 1))
-
-
-def _text(cell: object) -> str:
-    return str(int(cell)) if isinstance(cell, float) and cell.is_integer() else str(cell)

@@ -2,19 +2,25 @@
 
 import re
 from collections import Counter
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
+from soilfuse_calibration.area import Place
 from soilfuse_calibration.tables import numbers
+from soilfuse_calibration.tables.id_column import IdColumns, choose_id_column, named_id_column, possible_id_columns
+from soilfuse_calibration.tables.lab_headings import COORDINATES, LIVE_TIME_COLUMN
+from soilfuse_calibration.tables.places import places_from
 from soilfuse_calibration.tables.sheet import Sheet, clean, count_samples, read_sheet
 from soilfuse_drivers.errors import InputError
 from soilfuse_drivers.scans import Array, Sensor
+from soilfuse_drivers.text import looks_cut
 
-LIVE_TIME_COLUMN = "live_time_s"
 _FEWEST_BANDS = 8
 _HEADING = re.compile(r"([^\W\d]*[_. ]?)(-?\d+(?:[.,]\d+)?(?:e[+-]?\d+)?)[_ ]?[(\[]?(nm|µm|μm|um|kev|ev|)[)\]]?")
+_NO_WORD = re.compile(r"#[a-z].*|\d.*|-?inf|(x|wl)?[_.]?nan?|unnamed: [1-9].*", re.IGNORECASE)
 _THOUSANDS = re.compile(r"(?<=\d)(?:,(?=\d{3}\.\d)|\.(?=\d{3},\d)|[ '’](?=\d{3}(?!\d)))")
 
 
@@ -29,9 +35,25 @@ class SpectraTable:
     values: Array
     live_time_s: Array
     notes: list[str]
+    id_heading: str
+    places: dict[str, Place]
 
 
-def read_spectra_table(path: Path, sensor: Sensor, id_column: str | None = None) -> SpectraTable:
+@dataclass(frozen=True, eq=False)
+class _Rows:
+    """`texts` holds the cells of the columns that were kept as text."""
+
+    numbers: list[int]
+    values: Array
+    texts: dict[int, list[str]]
+    decimal: str | None
+    notes: list[str]
+
+
+def read_spectra_table(
+    path: Path, sensor: Sensor, id_column: str | IdColumns | None = None, joins: Collection[str] = ()
+) -> SpectraTable:
+    """`joins` are the ids of the tables that it is to join, which help to tell its column of ids."""
     sheet = read_sheet(path)
     header = next((i for i, (_, cells) in enumerate(sheet.head) if len(_axis_columns(cells)[0]) >= _FEWEST_BANDS), None)
     if header is None:
@@ -42,14 +64,24 @@ def read_spectra_table(path: Path, sensor: Sensor, id_column: str | None = None)
     headings = clean(sheet.head[header][1])
     columns, axis, unit = _axis_columns(headings)
     axis = _in_standard_unit(axis, unit, sensor, f"{sheet.name}, row {sheet.head[header][0]}")
-    identity = sheet.id_column(header, id_column)
-    if identity in columns:
-        raise InputError(
-            f"{sheet.name} has no column of sample ids. Add one as the first column, or name it with --id."
-        )
-    _check_no_band_is_lost(sheet, header, columns, identity)
+    named = named_id_column(path, headings, id_column)
+    if named in columns:
+        raise InputError(f'{sheet.name}: "{headings[named or 0]}" is part of the spectrum. Name another with --id.')
+    first_rows = [cells for _, cells in sheet.head[header + 1 :] if any(map(numbers.is_number, cells[columns[0] :]))]
+    possible = possible_id_columns(headings, first_rows, set(columns)) if named is None else [named]
+    coordinates = [[i for i, text in enumerate(headings) if each.fullmatch(text)] for each in COORDINATES.values()]
     timed = [i for i, heading in enumerate(headings) if heading.casefold() == LIVE_TIME_COLUMN][:1]
-    ids, row_numbers, values, notes = _read_rows(sheet, header, identity, [*columns, *timed])
+    read = _read_rows(sheet, header, [*columns, *timed], [*possible, *coordinates[0], *coordinates[1]])
+    identity = choose_id_column(sheet.name, headings, {i: read.texts[i] for i in possible}, joins)
+    _check_no_band_is_lost(sheet, header, columns, identity)
+    ids, notes = read.texts[identity], read.notes
+    ids = ids[: count_samples(sheet.name, ids, notes)]
+    row_numbers, values = read.numbers[: len(ids)], read.values[: len(ids)]
+    if "" in ids:
+        raise InputError(
+            f"{sheet.name}, row {row_numbers[ids.index('')]} has a spectrum but no id. Give it one, or delete the row."
+        )
+    lats, lons = ([(*cell, read.decimal) for i in own for cell in zip(ids, read.texts[i])] for own in coordinates)
     live_time_s = values[:, -1].copy() if timed else np.full(len(ids), np.nan)
     if (live_time_s <= 0).any():
         raise InputError(
@@ -71,7 +103,9 @@ def read_spectra_table(path: Path, sensor: Sensor, id_column: str | None = None)
         raise InputError(f"{sheet.name} has values under only {len(order)} headings, too few for a spectrum.")
     if not np.array_equal(order, np.arange(len(axis))):
         axis, values = axis[order], values[:, order]
-    return SpectraTable(sheet.name, ids, row_numbers, axis, values, live_time_s, notes)
+    return SpectraTable(
+        sheet.name, ids, row_numbers, axis, values, live_time_s, notes, headings[identity], places_from(lats, lons)
+    )
 
 
 def is_axis_heading(heading: str) -> bool:
@@ -94,7 +128,8 @@ def _check_no_band_is_lost(sheet: Sheet, header: int, columns: list[int], identi
     """Numbers among the bands, or beside them under a heading with no word in it, are a band that went unread."""
     number, headings = sheet.head[header][0], clean(sheet.head[header][1])
     for i in sorted(set(range(max(columns[0] - 1, 1), min(columns[-1] + 2, len(headings)))) - {identity, *columns}):
-        if (columns[0] < i < columns[-1] or re.fullmatch(r"|#[A-Z].*|\d.*", headings[i])) and any(
+        is_wordless = headings[i].casefold() in numbers.MISSING or _NO_WORD.fullmatch(headings[i])
+        if (columns[0] < i < columns[-1] or is_wordless) and any(
             numbers.is_number(cell) for _, cells in sheet.head[header + 1 :] for cell in cells[i : i + 1]
         ):
             raise InputError(
@@ -130,14 +165,13 @@ def _in_standard_unit(axis: Array, unit: str, sensor: Sensor, place: str) -> Arr
     return axis
 
 
-def _read_rows(
-    sheet: Sheet, header: int, identity: int, columns: list[int]
-) -> tuple[list[str], list[int], Array, list[str]]:
+def _read_rows(sheet: Sheet, header: int, columns: list[int], text_columns: list[int]) -> _Rows:
     headings = clean(sheet.head[header][1])
     sample = [cell for _, cells in sheet.head[header + 1 : header + 4] for cell in cells[columns[0] :]]
     decimal = numbers.decimal_mark(sample, sheet.delimiter)
     contiguous = slice(columns[0], columns[-1] + 1) if columns == list(range(columns[0], columns[-1] + 1)) else None
-    ids, row_numbers, skipped = [], [], []
+    row_numbers, skipped = [], []
+    kept: dict[int, list[str]] = {i: [] for i in text_columns}
     rows = bytearray()  # one block, which grows in place and goes back to the system whole
     for number, cells in sheet.after(header):
         sheet.check_width(number, cells, len(headings))
@@ -151,11 +185,10 @@ def _read_rows(
             values = np.array(
                 [_parse(text, decimal, f"{sheet.name}, row {number}", headings[i]) for text, i in zip(texts, columns)]
             )
-        if not (name := clean([cells[identity]])[0]):
-            raise InputError(f"{sheet.name}, row {number} has a spectrum but no id. Give it one, or delete the row.")
         if values.min() in numbers.PLACEHOLDERS:
             values[values == values.min()] = np.nan
-        ids.append(name)
+        for own, cell in zip(kept.values(), clean([cells[i] for i in kept])):
+            own.append(cell)
         row_numbers.append(number)
         rows += values.data
     if not rows:
@@ -163,8 +196,13 @@ def _read_rows(
     notes = (
         [f"{sheet.name}: rows with no spectrum are left out: {', '.join(map(str, skipped[:10]))}."] if skipped else []
     )
-    count = count_samples(sheet.name, ids, notes)
-    return ids[:count], row_numbers[:count], np.frombuffer(rows).reshape(len(ids), -1)[:count], notes
+    ends_in_a_band = row_numbers[-1] == number and contiguous and contiguous.stop == len(cells)
+    if ends_in_a_band and not sheet.ends_whole and looks_cut(texts):
+        raise InputError(
+            f'{sheet.name}, row {number} ends in "{texts[-1]}" with no line end, so the file seems cut short. '
+            "Copy it again, or end that line."
+        )
+    return _Rows(row_numbers, np.frombuffer(rows).reshape(len(row_numbers), -1), kept, decimal, notes)
 
 
 def _parse(text: str, decimal: str | None, place: str, heading: str) -> float:

@@ -27,6 +27,11 @@ def _is_job(folder: str) -> bool:
     return folder[0] not in ".$" and folder not in ("lost+found", "System Volume Information")
 
 
+def _id_digest(filed: Filed) -> bytes:
+    """Under which the store remembers the id that a file gave this scan."""
+    return hashlib.sha256(b"id" + filed.digest).digest()
+
+
 class Folders:
     """A file belongs to the current job, or to the job that its subfolder is named after."""
 
@@ -126,20 +131,42 @@ class Folders:
             if each.scan.sensor == sensor:
                 by_sample.setdefault(checked_name(each.sample, "sample id"), []).append(each)
         digests = {digest, *(each.digest for filed in by_sample.values() for each in filed)}
-        by_sample = self._not_yet_taken(sensor, path, by_sample)
+        ids = {_id_digest(each): sample for sample, filed in by_sample.items() for each in filed}
+        corrected = self._withdraw_corrected(sensor, path, by_sample)
+        by_sample = self._not_yet_taken(sensor, path, by_sample) | {sample: by_sample[sample] for sample in corrected}
         failures: list[str] = []
         for sample, filed in by_sample.items():
-            measurement = self._store.measurements.find(job, sample)
+            own_job = corrected.get(sample, job)
+            measurement = self._store.measurements.find(own_job, sample)
             if measurement is None or measurement.mode == "moving":
                 measurement = self._store.measurements.add(
-                    self._rig.new_measurement(sample, "soil", "station", job=job)
+                    self._rig.new_measurement(sample, "soil", "station", job=own_job)
                 )
             if self._store.scans.supersede(measurement.number, path.name):  # so that the old content can be put back
                 self._store.run("DELETE FROM files WHERE sensor = ? AND name = ?", sensor, name)
             failures += [failure for each in filed for failure in self._add(measurement, each, path)]
             self.settle(measurement.number)
         self._store.run_each("INSERT OR IGNORE INTO files VALUES (?, ?, ?)", [(each, sensor, name) for each in digests])
+        self._store.run_each(
+            "INSERT OR REPLACE INTO files VALUES (?, ?, ?)", [(each, sensor, ids[each]) for each in ids]
+        )
         return " ".join(map(advice, dict.fromkeys(failures)))
+
+    def _withdraw_corrected(self, sensor: Sensor, path: Path, by_sample: dict[str, list[Filed]]) -> dict[str, str]:
+        """Takes each scan whose id the file has changed from the sample that had it. Returns the new ids' jobs."""
+        jobs = {}
+        for sample, filed in by_sample.items():
+            for each in filed:
+                if self._taken_as(sensor, _id_digest(each)) in ("", sample):
+                    continue
+                if number := self._store.scans.supersede_one(path.name, each.scan):
+                    holder = self._store.measurements.get(number)
+                    jobs[sample] = holder.job
+                    if self._store.scans.of(number):
+                        self.settle(number)
+                    elif not holder.voided:
+                        self._rig.results.amend(number, voided=True)
+        return jobs
 
     def _not_yet_taken(self, sensor: Sensor, path: Path, by_sample: dict[str, list[Filed]]) -> dict[str, list[Filed]]:
         """A file of many samples grows, and its earlier ones stay as they are, even if voided since."""

@@ -87,7 +87,12 @@ class ScheduledChecks:
         return ""
 
     def _judge_soil(self, sitting: Sitting) -> str:
-        prediction = sitting.predictor.predict([reduced for _, reduced in sitting.scanned.values()], [])
+        prediction = sitting.predictor.predict(
+            [reduced for _, reduced in sitting.scanned.values()],
+            [],
+            library_field=sitting.predictor.any_field,
+            preparation=sitting.measurement.preparation,
+        )
         if prediction.quality == "rejected":
             return "The check soil failed: the model rejected it."
         found = prediction.extrapolated | {

@@ -6,13 +6,10 @@ Exit codes: 0 done, 1 the work failed, 2 wrong input or usage.
 import os
 import sqlite3
 import sys
-from pathlib import Path
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 from soilfuse_drivers.errors import InputError, InstrumentError, ScanRefusedError
-
-DEFAULT_CONFIG, CONFIG_VARIABLE = Path("station.toml"), "SOILFUSE_CONFIG"
 
 
 def main() -> None:
@@ -20,16 +17,18 @@ def main() -> None:
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="replace")  # a Windows pipe has no ² or –
     try:
-        if sys.argv[1:2] == ["run"]:
-            from soilfuse_daemon.cli import run
-
-            sys.exit(run.main(sys.argv[2:]))
         from soilfuse_daemon.cli.app import app
 
         app(prog_name="soilfuse")
     except (InputError, InstrumentError, ScanRefusedError) as error:
         print(error, file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)
+    except MemoryError:
+        print(
+            "This needs more memory than the computer has free. Split the input, or close other programs.",
+            file=sys.stderr,
+        )
+        sys.exit(1)
     except (OSError, sqlite3.Error) as error:
         print(f"The disk or the store failed: {error}.", file=sys.stderr)
         sys.exit(1)

@@ -1,6 +1,7 @@
 """calibrate, predict, inspect and recipe."""
 
 import sys
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -52,10 +53,13 @@ def calibrate(
     anywhere: Annotated[
         bool, Option("--anywhere", help="Keep the samples' positions out of the model, and trust it in every field.")
     ] = False,
+    trust_lab: Annotated[
+        bool, Option("--trust-lab", help="Keep lab values and batches that look like gross errors.")
+    ] = False,
     report: Annotated[Path | None, Option(help="An HTML report to write.")] = None,
     scores: Annotated[Path | None, Option(help="A JSON file of scores to write.")] = None,
     sheet: Annotated[str | None, Option(help="The lab workbook's sheet.")] = None,
-    id_column: o.IdColumn = None,
+    ids: o.Ids = None,
     pattern: o.Pattern = None,
     config: o.FileLayouts = None,
 ) -> None:
@@ -65,37 +69,30 @@ def calibrate(
 
     import msgspec
 
-    from soilfuse_calibration.library import stacked
     from soilfuse_calibration.tables.ids import read_ids
     from soilfuse_calibration.tables.lab import read_lab
     from soilfuse_calibration.training_set import join
+    from soilfuse_daemon.calibration_sources import read_sources
 
-    values = read_lab(lab, targets.split(",") if targets else None, group, sheet, id_column)
-    local = read_ids(spike) if spike else []
     if state is None:
         o.check_no_selection(job, since, until, mode)
-        library = o.spectra(visnir, visnir_unit, xrf, beam, id_column, pattern, config)
-    else:
-        from soilfuse_daemon.store import Store
-        from soilfuse_daemon.store_library import library_of, stored_samples
-
-        with Store(state) as store:
-            library = library_of(
-                store, stored_samples(store, o.selection(job, since, until, mode), dict.fromkeys(values.ids))
-            )
-        if visnir or xrf:
-            local = local or library.ids
-            tables = o.spectra(visnir, visnir_unit, xrf, beam, id_column, pattern, config)
-            library = stacked(
-                tables if len(library.layout.sensors) > 1 else tables.only(library.layout.sensors[0]), library
-            )
+    with o.id_columns(ids) as id_columns:
+        read_values = partial(read_lab, lab, targets.split(",") if targets else None, group, sheet, id_columns)
+        read_tables = partial(o.spectra, visnir, visnir_unit, xrf, beam, id_columns, pattern, config, None)
+        has_tables = bool(visnir or xrf) or state is None
+        library, values, local = read_sources(
+            read_values, read_tables if has_tables else None, state, o.selection(job, since, until, mode)
+        )
+        wet_library = (
+            o.spectra(wet, visnir_unit, None, None, id_columns, pattern, config, None, library.ids) if wet else None
+        )
+    local = read_ids(spike) if spike else local
     for sensor in library.layout.sensors:
         library = library.only(sensor) if method == sensor else library
     if preparation or wet:
         library = replace(
             library, provenance=msgspec.structs.replace(library.provenance, preparation=preparation or "unstated")
         )
-    wet_library = o.spectra(wet, visnir_unit, None, None, id_column, pattern, config) if wet else None
     data = join(library, values, wet_library, local, spike_weight)
     del library  # the training set has its own copy of the spectra
 
@@ -108,7 +105,7 @@ def calibrate(
     with Progress(console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()) as bar:
         task = bar.add_task("Calibrating", total=1.0)
         calibration = validation.calibrate(
-            data, recipe, method, validate, lambda share: bar.advance(task, share), anywhere
+            data, recipe, method, validate, lambda share: bar.advance(task, share), anywhere, trust_lab
         )
     contents = {
         out: calibration.model_bytes(),
@@ -130,35 +127,24 @@ def predict(
     visnir: o.VisNir = None,
     visnir_unit: o.VisNirUnit = None,
     xrf: o.Xrf = None,
-    id_column: o.IdColumn = None,
+    library_field: o.LibraryField = None,
+    ids: o.Ids = None,
     pattern: o.Pattern = None,
     config: o.FileLayouts = None,
 ) -> None:
     """Predict from spectra in tables or instruments' files."""
     o.check_outputs([out], [model, visnir, *(xrf or ())])
-    import csv
     from collections import Counter
 
     from soilfuse_calibration.flags import REJECTIONS, advice, name_of
     from soilfuse_calibration.model import Model
-    from soilfuse_drivers.output import spreadsheet_text
+    from soilfuse_calibration.prediction_table import predict_library, write_predictions
 
     loaded = Model.load(model)
-    library = o.spectra(visnir, visnir_unit, xrf, None, id_column, pattern, config, loaded)
-    predictions = loaded.predict(library.spectra, library.live_time_s)
-    shared = (
-        loaded.info.provenance.mismatches("unstated", library.provenance.instruments)
-        + ["synthetic"] * loaded.info.provenance.synthetic
-    )
-    with replacing(out) as temporary, temporary.open("w", newline="", encoding="utf-8") as file:
-        writer = csv.writer(file)
-        columns = (name + ending for name in loaded.names for ending in ("", "_lo", "_hi", "_extrapolated"))
-        writer.writerow(["id", "quality", "flags", *map(spreadsheet_text, columns)])
-        for sample, p in zip(library.ids, predictions):
-            for flag in (*library.flags.get(sample, ()), *shared):
-                p.add_flag(flag)
-            numbers = (group.get(name) for name in loaded.names for group in (p.values, p.lo, p.hi, p.extrapolated))
-            writer.writerow([spreadsheet_text(sample), p.quality, ";".join(p.flags), *numbers])
+    with o.id_columns(ids) as id_columns:
+        library = o.spectra(visnir, visnir_unit, xrf, None, id_columns, pattern, config, loaded)
+    predictions = predict_library(loaded, library, library_field)
+    write_predictions(out, loaded.names, library.ids, predictions)
     _print_notes(library.notes)
     qualities = Counter(p.quality for p in predictions)
     print(
@@ -166,7 +152,7 @@ def predict(
         f"{', '.join(f'{count} {quality}' for quality, count in qualities.most_common())}."
     )
     for flag, count in Counter(
-        flag for p in predictions for flag in p.flags if name_of(flag) in REJECTIONS
+        flag for p in predictions for flag in p.flags if name_of(flag) in (*REJECTIONS, "new_field", "moist_soil")
     ).most_common():
         print(f"{count} {flag}: {advice(flag)}")
 

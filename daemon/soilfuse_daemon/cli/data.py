@@ -105,6 +105,7 @@ def select(
     visnir: o.VisNir = None,
     visnir_unit: o.VisNirUnit = None,
     xrf: o.Xrf = None,
+    ids: o.Ids = None,
     state: o.State = None,
     config: o.ConfigFile = o.DEFAULT_CONFIG,
 ) -> None:
@@ -121,7 +122,9 @@ def select(
     places: dict[str, tuple[float, float]] = {}
     if visnir or xrf:
         o.check_no_selection(job, since, until, mode)
-        library, names = o.spectra(visnir, visnir_unit, xrf), {}
+        with o.id_columns(ids) as id_columns:
+            library, names = o.spectra(visnir, visnir_unit, xrf, None, id_columns), {}
+        places, samples = library.places, []
     else:
         with Store(o.state_folder(state, config)) as store:
             samples = stored_samples(store, o.selection(job, since, until, mode))

@@ -42,7 +42,7 @@ def demo(
         bool | None, Option(help="Detector noise. By default, only for synthetic soil.", show_default=False)
     ] = None,
     seed: Annotated[int, Option(min=0, help="Of the emulators' noise.")] = 0,
-    id_column: o.IdColumn = None,
+    ids: o.Ids = None,
 ) -> None:
     """Run the real daemon and drivers on emulated instruments. With no options, on synthetic soil."""
     import tempfile
@@ -74,11 +74,11 @@ def demo(
     if model:
         Model(model_bytes, str(model))
     if visnir or xrf:
-        library = o.spectra(visnir, visnir_unit, xrf, beam, id_column)
+        with o.id_columns(ids) as id_columns:
+            library = o.spectra(visnir, visnir_unit, xrf, beam, id_columns)
+            values = read_lab(lab, id_column=id_columns, joins=library.ids) if lab else None
         played = (
-            programme.split_programme(library, read_lab(lab, id_column=id_column))
-            if lab
-            else programme.library_programme(library, model_bytes)
+            programme.split_programme(library, values) if values else programme.library_programme(library, model_bytes)
         )
     else:
         if not model:

@@ -68,9 +68,11 @@ def status(
 
 
 @app.command()
-def job(name: str, state: o.State = None, config: o.ConfigFile = o.DEFAULT_CONFIG) -> None:
+def job(
+    name: str, library_field: o.LibraryField = None, state: o.State = None, config: o.ConfigFile = o.DEFAULT_CONFIG
+) -> None:
     """Change to a job: a field, a client or a batch. Sample ids are unique within one."""
-    _send(state, config, "job", name=name)
+    _send(state, config, "job", name=name, library_field=library_field)
 
 
 @app.command()
@@ -124,13 +126,16 @@ def bag(
 def positions(
     table: Annotated[Path, Argument(help="A table of id, lat and lon, such as `select` writes.")],
     job: InJob = None,
+    ids: o.Ids = None,
     state: o.State = None,
     config: o.ConfigFile = o.DEFAULT_CONFIG,
 ) -> None:
     """Give positions to samples that are measured away from where they were taken."""
     from soilfuse_calibration.tables.positions import read_positions
 
-    _send(state, config, "positions", places=read_positions(table), job=job)
+    with o.id_columns(ids) as id_columns:
+        places = read_positions(table, id_columns)
+    _send(state, config, "positions", places=places, job=job)
 
 
 @app.command()

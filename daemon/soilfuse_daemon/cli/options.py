@@ -1,27 +1,28 @@
 """Options that several commands share."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 from datetime import datetime, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Option
 
-from soilfuse_daemon.cli import CONFIG_VARIABLE
-from soilfuse_daemon.cli import DEFAULT_CONFIG as DEFAULT_CONFIG
 from soilfuse_drivers.errors import InputError
 from soilfuse_drivers.output import check_writable
 
 if TYPE_CHECKING:
     from soilfuse_calibration.library import Library
     from soilfuse_calibration.model import Model
+    from soilfuse_calibration.tables.id_column import IdColumns
     from soilfuse_daemon.store.measurements import Selection
     from soilfuse_drivers.scans import Beam
 
+DEFAULT_CONFIG = Path("station.toml")
 Mode = Literal["station", "moving"]
 Unit = Literal["reflectance", "percent", "absorbance"]
 
-ConfigFile = Annotated[Path, Option("--config", envvar=CONFIG_VARIABLE, help="The station's configuration.")]
+ConfigFile = Annotated[Path, Option("--config", envvar="SOILFUSE_CONFIG", help="The station's configuration.")]
 State = Annotated[Path | None, Option(help="A station's state folder. By default, the one that --config names.")]
 Job = Annotated[str | None, Option(help="Only this job.")]
 Since = Annotated[str | None, Option(help="From this date or time on. Local time, unless it ends in Z or an offset.")]
@@ -36,7 +37,18 @@ Beams = Annotated[
     list[str] | None,
     Option(metavar="KV,UA,SECONDS[,FILTER]", help="One for each --xrf table, with the total seconds a sample."),
 ]
-IdColumn = Annotated[str | None, Option("--id", help="The column of sample ids. By default, the first.")]
+Ids = Annotated[
+    list[str] | None,
+    Option(
+        "--id",
+        metavar="[FILE=]COLUMN",
+        help="The column of sample ids, where a table does not make it clear. May be repeated.",
+    ),
+]
+LibraryField = Annotated[
+    str | None,
+    Option(metavar="NAME", help="The soil is from this field of the model's library. For soil with no position."),
+]
 Pattern = Annotated[str | None, Option(help="How a folder's files are named, such as {sample}_{replicate}.")]
 FileLayouts = Annotated[
     Path | None, Option("--config", help="A station.toml whose watched folders describe the files' names and columns.")
@@ -79,15 +91,26 @@ def selection(job: str | None, since: str | None, until: str | None, mode: Mode 
     return Selection(job, _moment(since, "--since", 0), _moment(until, "--until", 1), mode)
 
 
+@contextmanager
+def id_columns(names: list[str] | None) -> Iterator["IdColumns"]:
+    """For the block that reads every table."""
+    from soilfuse_calibration.tables.id_column import IdColumns
+
+    columns = IdColumns(names or ())
+    yield columns
+    columns.check_all_were_used()
+
+
 def spectra(
     visnir: Path | None,
     unit: Unit | None,
     xrf: list[Path] | None,
     beams: list[str] | None = None,
-    id_column: str | None = None,
+    id_columns: "IdColumns | None" = None,
     pattern: str | None = None,
     config: Path | None = None,
     model: "Model | None" = None,
+    joins: Collection[str] = (),
 ) -> "Library":
     from msgspec.structs import replace
 
@@ -102,7 +125,9 @@ def spectra(
         naming |= load_config(config).folders
     if pattern and name_pattern(pattern):
         naming = {sensor: replace(settings, pattern=pattern) for sensor, settings in naming.items()}
-    return read_library(visnir, xrf or (), unit, [_beam(text) for text in beams or ()], id_column, naming, model)
+    return read_library(
+        visnir, xrf or (), unit, [_beam(text) for text in beams or ()], id_columns, naming, model, joins
+    )
 
 
 def _beam(text: str) -> "Beam":

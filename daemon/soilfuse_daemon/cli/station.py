@@ -1,12 +1,13 @@
 """Setting a station up and running it: init, doctor, run, link, backup and restore."""
 
+import os
+import sys
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Exit, Option, Typer
 
 from soilfuse_daemon.cli import options as o
-from soilfuse_daemon.cli import run
 from soilfuse_drivers.errors import InputError
 from soilfuse_drivers.output import replacing
 
@@ -47,10 +48,42 @@ def doctor(config: o.ConfigFile = o.DEFAULT_CONFIG) -> None:
     raise Exit(0 if passed else 1)
 
 
-@app.command("run", help=run.SUMMARY)
-def run_station() -> None:
-    """Only to be listed: `main` goes straight to it."""
-    raise Exit(run.main([]))
+@app.command()
+def run(
+    config: o.ConfigFile = o.DEFAULT_CONFIG,
+    trace: Annotated[Path | None, Option(help="Record the bytes to and from the instruments in this file.")] = None,
+) -> None:
+    """Run the station until it is stopped."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # one sample's arithmetic is too small to share out
+    import logging
+
+    from soilfuse_daemon import service
+    from soilfuse_daemon.config import load_config
+    from soilfuse_drivers.clock import Clock
+    from soilfuse_drivers.output import check_writable
+    from soilfuse_drivers.trace import record_to
+
+    settings = load_config(config)
+    if trace:
+        check_writable(trace)
+    record_to(trace)
+    service.log_to_stderr()
+    stop, log = service.stop_on_signals(), logging.getLogger(__name__)
+    with service.running(settings, Clock()) as station:
+        log.info("Station %s is running on %s.", settings.station, settings.state)
+        if link := station.page_link:
+            # The token is shown to a person, and never written to a log.
+            is_secret = "?token=" in link and not sys.stderr.isatty()
+            log.info("The operator's page: %s", "see `soilfuse link`" if is_secret else link)
+        for notice in station.state().waiting_for:
+            if notice.code not in ("xrf", "visnir"):  # those are logged as they change
+                log.warning("%s", notice.text)
+        service.supervise(station, stop)
+    if station.rig.xrays and station.rig.xrays.state != "off":
+        from soilfuse_daemon.acquisition.xrays import MAY_BE_ON
+
+        log.error("%s", MAY_BE_ON)
+        raise Exit(1)
 
 
 @app.command()

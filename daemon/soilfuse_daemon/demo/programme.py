@@ -160,4 +160,6 @@ def _calibrated(library: Library, lab: Lab) -> bytes:
     from soilfuse_calibration.training_set import join
     from soilfuse_calibration.validation import calibrate
 
-    return calibrate(join(library, lab), validate="cv:1x5" if library.provenance.synthetic else None).model_bytes()
+    # The soils that are played come from the library's own fields, and have no true position to show it.
+    validate = "cv:1x5" if library.provenance.synthetic else None
+    return calibrate(join(library, lab), validate=validate, anywhere=True).model_bytes()

@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 
 from soilfuse_calibration.prepare import Preparer
-from soilfuse_calibration.tables.spectra import LIVE_TIME_COLUMN
+from soilfuse_calibration.tables.lab_headings import LIVE_TIME_COLUMN
 from soilfuse_daemon.maps.writers import Feature, Field, Layer, check_format, write_layer
 from soilfuse_daemon.messages import Result
 from soilfuse_daemon.store import Store

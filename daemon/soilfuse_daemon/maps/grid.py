@@ -18,6 +18,7 @@ from soilfuse_drivers.text import decode, read_bytes
 
 MOST_CELLS = 50_000
 _MOST_CANDIDATES = 4_000_000
+_DEEPEST_NESTING = 100
 _USUAL_CELL_M = 5.0
 _LONGEST_BRIDGE_M = 60.0  # wider than any sprayer's tramlines
 
@@ -76,6 +77,10 @@ def read_boundary(path: Path) -> list[Polygon]:
         else:
             shapes = json.loads(decode(data, path))
         polygons = [[np.array(ring, np.float64)[:, :2] for ring in rings] for rings in _polygons(shapes) if rings]
+    except RecursionError as error:
+        raise InputError(
+            f"{path} is nested over the limit of {_DEEPEST_NESTING} levels, as no boundary is. Export it again."
+        ) from error
     except (ValueError, KeyError, TypeError, IndexError, shapefile.ShapefileException, zipfile.BadZipFile) as error:
         raise InputError(f"{path} is not GeoJSON or a shapefile: {error}.") from error
     if not polygons:
@@ -85,14 +90,16 @@ def read_boundary(path: Path) -> list[Polygon]:
     return polygons
 
 
-def _polygons(node: Any) -> list[Any]:
+def _polygons(node: Any, depth: int = 0) -> list[Any]:
+    if depth > _DEEPEST_NESTING:
+        raise RecursionError
     if isinstance(node, list):
-        return [polygon for each in node for polygon in _polygons(each)]
+        return [polygon for each in node for polygon in _polygons(each, depth + 1)]
     if not isinstance(node, dict):
         return []
     if node.get("type") in ("Polygon", "MultiPolygon"):
         return [node["coordinates"]] if node["type"] == "Polygon" else list(node["coordinates"])
-    return _polygons([node.get(key) for key in ("features", "geometry", "geometries")])
+    return _polygons([node.get(key) for key in ("features", "geometry", "geometries")], depth + 1)
 
 
 def _inside(polygons: list[Polygon], points: Array) -> Array:

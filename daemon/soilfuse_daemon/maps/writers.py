@@ -7,7 +7,7 @@ import zipfile
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing
 from dataclasses import dataclass
-from itertools import count, islice
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,7 @@ import msgspec
 
 from soilfuse_daemon.names import file_name
 from soilfuse_drivers.errors import InputError
-from soilfuse_drivers.output import replacing, spreadsheet_text
+from soilfuse_drivers.output import distinct_headings, replacing, spreadsheet_text
 
 Point = tuple[float, float]  # longitude first
 Feature = tuple[Sequence[Point], Sequence[Any]]  # no point, one point or an anticlockwise ring; and the values
@@ -53,23 +53,11 @@ def check_format(path: Path, others: Sequence[str] = ()) -> None:
         raise InputError(f"{path} has no ending that names a format. Give {', '.join([*others, *_WRITERS])}.")
 
 
-def _distinct(names: Iterable[str], longest: int = 200, taken: Iterable[str] = ()) -> list[str]:
-    """Cut to length, and numbered where they would collide, whatever their case."""
-    used, distinct = {name.casefold() for name in taken}, []
-    for name in names:
-        endings = ("" if number == 1 else f"_{number}" for number in count(1))
-        distinct.append(
-            next(new for end in endings if (new := name[: longest - len(end)] + end).casefold() not in used)
-        )
-        used.add(distinct[-1].casefold())
-    return distinct
-
-
 def _write_csv(layer: Layer, path: Path) -> None:
     texts = [i for i, field in enumerate(layer.fields) if field.kind is str]
     with path.open("w", newline="", encoding="utf-8") as file:
         writer = csv.writer(file)
-        writer.writerow(map(spreadsheet_text, _distinct(field.name for field in layer.fields)))
+        writer.writerow(map(spreadsheet_text, distinct_headings(field.name for field in layer.fields)))
         for _, values in layer.features:
             row = list(values)
             for i in texts:
@@ -78,7 +66,7 @@ def _write_csv(layer: Layer, path: Path) -> None:
 
 
 def _write_geojson(layer: Layer, path: Path) -> None:
-    names, encode = _distinct(field.name for field in layer.fields), msgspec.json.Encoder().encode
+    names, encode = distinct_headings(field.name for field in layer.fields), msgspec.json.Encoder().encode
     units = {name: field.unit for name, field in zip(names, layer.fields) if field.unit}
     with path.open("wb") as file:
         file.write(
@@ -102,7 +90,7 @@ def _write_geopackage(layer: Layer, path: Path) -> None:
     from fudgeo.geometry import Polygon
 
     # fudgeo puts names into SQL as they are, so only word characters reach it.
-    names = _distinct((re.sub(r"\W+", "_", field.name) for field in layer.fields), taken=("fid", "geom"))
+    names = distinct_headings((re.sub(r"\W+", "_", field.name) for field in layer.fields), taken=("fid", "geom"))
     kinds = {str: "TEXT", float: "DOUBLE", int: "INTEGER"}
     columns = [Column(name, kinds[field.kind]) for name, field in zip(names, layer.fields)]
     created = GeoPackage.create(path.with_suffix(".gpkg"), flavor="EPSG")
@@ -136,7 +124,7 @@ def _write_shapefile(layer: Layer, path: Path) -> None:
     parts = [
         re.fullmatch(r"(.*?)(_lo|_hi|)", re.sub(r"\W+", "_", field.name, flags=re.ASCII)) for field in layer.fields
     ]
-    names = _distinct((part[1][: 10 - len(part[2])] + part[2] for part in parts if part), 10)
+    names = distinct_headings((part[1][: 10 - len(part[2])] + part[2] for part in parts if part), 10)
     with tempfile.TemporaryDirectory(dir=path.parent) as folder:
         base = Path(folder) / file_name(layer.name)
         with shapefile.Writer(

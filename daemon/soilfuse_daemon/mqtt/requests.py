@@ -3,6 +3,7 @@
 import logging
 import queue
 import threading
+from contextlib import suppress
 from datetime import datetime, timedelta
 from typing import Annotated, Any
 
@@ -19,6 +20,7 @@ _LONGEST_LIFE = timedelta(minutes=10)
 _REMEMBERED = 200
 _LARGEST_REQUEST_BYTES = 100_000
 _MOST_AT_ONCE = 8
+_NOT_JSON = (msgspec.MsgspecError, UnicodeError, RecursionError)
 
 
 class Envelope(msgspec.Struct):
@@ -37,17 +39,23 @@ class Requests:
         self._slots = threading.Semaphore(_MOST_AT_ONCE)
 
     def receive(self, name: str, payload: bytes, retained: bool) -> None:
-        if retained or name not in COMMANDS or len(payload) > _LARGEST_REQUEST_BYTES:
-            log.info("A request was ignored: it was retained, too large or of no known command.")
+        if retained or name not in COMMANDS:
+            log.info("A request was ignored: it was retained, or of no known command.")
             return
         envelope = Envelope()
+        if len(payload) > _LARGEST_REQUEST_BYTES:
+            with suppress(*_NOT_JSON):
+                envelope = msgspec.json.decode(payload, type=Envelope)  # which passes over the rest unparsed
+            refusal = f"The request is over the limit of {_LARGEST_REQUEST_BYTES // 1000} kB. Send it in parts."
+            self._respond(name, envelope, Response(status="refused", message=refusal))
+            return
         try:
             envelope = msgspec.json.decode(payload or b"{}", type=Envelope)
             arguments = {
                 k: v for k, v in msgspec.json.decode(payload or b"{}").items() if k not in Envelope.__struct_fields__
             }
             refusal = self._refusal(name, envelope)
-        except (msgspec.MsgspecError, UnicodeError, RecursionError) as error:
+        except _NOT_JSON as error:
             refusal = f"The request is not a JSON object of the right form: {error}."
         if not refusal and not self._slots.acquire(blocking=False):
             refusal = "Too many requests are under way."

@@ -169,5 +169,10 @@ class Measurements:
         )
         return [_RESULT.decode(payload) for (payload,) in payloads]
 
+    def sample_ids(self) -> set[str]:
+        """What a lab may call the samples, bags and waypoints."""
+        sql = "SELECT job, sample FROM measurements WHERE mode = 'station' UNION SELECT job, sample FROM places"
+        return {name for job, sample in self._db.rows(sql) for name in (sample, f"{job}/{sample}")}
+
     def jobs(self) -> list[str]:
         return [job for (job,) in self._db.rows("SELECT DISTINCT job FROM measurements")]

@@ -77,6 +77,11 @@ class Scans:
         self._db.run(f"UPDATE scans SET superseded = 1 {own}", measurement, file)
         return bool(self._db.value(f"SELECT count(*) FROM scans {own}", measurement, file))
 
+    def supersede_one(self, file: str, scan: Scan) -> int | None:
+        """Returns the measurement that had this scan from this file."""
+        sql = "UPDATE scans SET superseded = 1 WHERE file = ? AND counts = ? AND NOT superseded RETURNING measurement"
+        return max((number for (number,) in self._db.rows(sql, file, self._encode(scan)[1])), default=None)
+
     def copy_filed(self, source: int, target: int) -> None:
         """Gives one measurement the scans that another has from files."""
         columns = "position, file, checks, header, counts"

@@ -51,7 +51,7 @@ def parse_file(data: bytes, path: Path, options: FileOptions) -> list[Recorded]:
                 return list(module.read([line for line in lines if line], text[-1] in "\r\n", options))
         kind = "column text"
         if options.columns and lines:
-            return columns.read(lines, options.columns)
+            return columns.read(lines, text[-1] in "\r\n", options.columns)
     except FormatError as error:
         raise InputError(f"{path} ({kind}) {error}") from error
     except (struct.error, ValueError, IndexError, OverflowError) as error:

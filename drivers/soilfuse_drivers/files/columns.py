@@ -12,6 +12,7 @@ from soilfuse_drivers.files.recorded import (
     table,
     xrf_on_axis,
 )
+from soilfuse_drivers.text import looks_cut
 
 _VALUE = (
     r"(?: ?[(\[](?P<before>[^\W\d]+)[)\]])?[^\w-]*?(?:- )?(?P<number>(?:\d+(?:[.,]\d+)?|\.\d+)(?:[eE][+-]?\d+)?)"
@@ -24,13 +25,15 @@ _UNITS: tuple[dict[str, float], ...] = (
 )
 
 
-def read(lines: list[str], layout: ColumnLayout) -> list[Recorded]:
+def read(lines: list[str], ends_whole: bool, layout: ColumnLayout) -> list[Recorded]:
     body = [line for line in lines[layout.header_lines :] if line]
     if len(body) > layout.rows and re.match(r"[-+.\d]", body[layout.rows]):
         raise FormatError(f"has more than the {layout.rows} rows that its layout states. Correct header_lines or rows.")
     cells = [line.split(layout.delimiter) for line in body[: layout.rows]]
     pairs = ["\t".join(row[layout.axis_column - 1 :][:1] + row[layout.value_column - 1 :][:1]) for row in cells]
-    axis, values = table(pairs, 2, layout.rows, delimiter="\t").T
+    # Some programs never end their last line, so that alone is no sign of a cut.
+    is_cut = not ends_whole and len(body) == layout.rows and looks_cut([row[-1] for row in cells])
+    axis, values = table(pairs, 2, layout.rows, not is_cut, "\t").T
     if layout.value_unit != "counts" and layout.value_unit != "cps":
         order = slice(None, None, 1 if axis[0] < axis[-1] else -1)
         return [Recorded(reflectance_scan(axis[order], as_reflectance(values[order], layout.value_unit)))]
