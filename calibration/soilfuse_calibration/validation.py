@@ -164,6 +164,9 @@ def _training_part(data: TrainingSet, held: Array) -> tuple[Array, Samples]:
     hidden = np.column_stack([np.isin(soils, soils[column]) for column in held.T])
     is_used = ~np.asarray(hidden.any(axis=1) & (hidden | np.isnan(targets)).all(axis=1))
     training = replace(data.samples, targets=np.where(hidden, np.nan, targets))[is_used]
+    if (copies := (hidden & np.isfinite(targets)).any(axis=1) & ~held.any(axis=1)).any():
+        ids = np.array(data.ids)[copies].tolist()
+        data.notes.append(f"Left out of the fit, since they are replicates of held-out soils: {listed(ids)}.")
     for name, values in zip(data.attributes, training.targets.T):
         if (left := len(np.unique(training.groups[np.isfinite(values)]))) < FEWEST_SAMPLES:
             raise InputError(

@@ -82,3 +82,11 @@ def test_replicates_that_differ_as_dishes_do_are_pooled(tmp_path):
     dishes = SPECTRA[:8].repeat(3, axis=0) * np.random.default_rng(0).normal(1, 0.02, (24, 1))
     library = read_library(table(tmp_path, {"id": [number // 3 for number in range(24)]}, dishes))
     assert library.spectra == pytest.approx(dishes.reshape(8, 3, -1).mean(axis=1))
+
+
+def test_a_total_or_a_footnote_in_front_of_the_ids_is_no_sample(tmp_path):
+    columns = {"Year": [2023] * 23 + ["Total"], "Sample": [*IDS[:23], ""]}
+    assert read_library(table(tmp_path, columns, SPECTRA)).ids == IDS[:23]
+    path = table(tmp_path, columns | {"pH": PH})
+    path.write_text(path.read_text() + "Signed by the lab\n")
+    assert read_lab(path).ids == IDS[:23]

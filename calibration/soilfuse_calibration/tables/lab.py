@@ -110,8 +110,8 @@ def _read_batch(
     if identity is None:
         identity = _id_column(sheet, headings, [cells for _, cells in rows], joins)
     rows = [(number, cells) for number, cells in rows if any(cells[:identity] + cells[identity + 1 :])]
-    rows = [(number, cells) for number, cells in rows if {*cells} - {"", "-"}]
-    del rows[count_samples(sheet.name, [cells[identity] for _, cells in rows], notes) :]
+    rows = [(number, cells) for number, cells in rows if {*cells} - {"", "-"} and not _is_footnote(cells)]
+    del rows[count_samples(sheet.name, [cells[identity] or cells[0] for _, cells in rows], notes) :]
     for number, cells in rows:
         sheet.check_width(number, cells, len(headings))
         if not cells[identity]:
@@ -143,8 +143,12 @@ def _read_batch(
     return [cells[identity] for _, cells in rows]
 
 
+def _is_footnote(cells: list[str]) -> bool:
+    return not any(cells[1:]) and not numbers.is_number(cells[0])
+
+
 def _id_column(sheet: Sheet, headings: list[str], rows: list[list[str]], joins: Collection[str]) -> int:
-    rows = [cells for cells in rows if sum(map(bool, cells)) > 1]  # a footnote fills one cell
+    rows = [cells for cells in rows if not _is_footnote(cells)]
     bands = {i for i, heading in enumerate(headings) if is_axis_heading(heading)}
     cells = {i: [row[i] for row in rows] for i in possible_id_columns(headings, rows, bands)}
     identity = choose_id_column(sheet.name, headings, cells, joins)

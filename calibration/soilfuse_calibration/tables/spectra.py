@@ -20,7 +20,9 @@ from soilfuse_drivers.text import looks_cut
 
 _FEWEST_BANDS = 8
 _HEADING = re.compile(r"([^\W\d]*[_. ]?)(-?\d+(?:[.,]\d+)?(?:e[+-]?\d+)?)[_ ]?[(\[]?(nm|µm|μm|um|kev|ev|)[)\]]?")
-_NO_WORD = re.compile(r"#[a-z].*|\d.*|-?inf|(x|wl)?[_.]?nan?|unnamed: [1-9].*", re.IGNORECASE)
+_NO_WORD = re.compile(
+    r"#[a-z].*|\d.*|.*(about|approx\.?|ca\.?|[~≈]) ?\d+|-?inf|(x|wl)?[_.]?nan?|unnamed: [1-9].*", re.IGNORECASE
+)
 _THOUSANDS = re.compile(r"(?<=\d)(?:,(?=\d{3}\.\d)|\.(?=\d{3},\d)|[ '’](?=\d{3}(?!\d)))")
 
 
@@ -75,7 +77,8 @@ def read_spectra_table(
     identity = choose_id_column(sheet.name, headings, {i: read.texts[i] for i in possible}, joins)
     _check_no_band_is_lost(sheet, header, columns, identity)
     ids, notes = read.texts[identity], read.notes
-    ids = ids[: count_samples(sheet.name, ids, notes)]
+    labels = [sample or first for sample, first in zip(ids, read.texts[min(possible)])]  # "Total" stands in front
+    ids = ids[: count_samples(sheet.name, labels, notes)]
     row_numbers, values = read.numbers[: len(ids)], read.values[: len(ids)]
     if "" in ids:
         raise InputError(
