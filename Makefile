@@ -1,13 +1,24 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint clean
+.PHONY: demo test quick lint docs lock clean
 
 demo: .venv/installed
 	$(BIN)/soilfuse demo $(ARGS)
 
 test: .venv/dev-installed
 	$(BIN)/pytest -n auto --maxprocesses 4 $(ARGS)
+
+quick: .venv/dev-installed
+	$(BIN)/pytest -n auto --maxprocesses 4 -m quick $(ARGS)
+
+docs: .venv/dev-installed
+	PYTHONPATH=tests $(BIN)/python -m support.api_reference
+	$(BIN)/soilfuse schemas --out docs/schemas
+
+lock: .venv/dev-installed
+	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --extra dev --no-header --no-annotate \
+		pyproject.toml -o requirements.lock $(ARGS)
 
 lint: .venv/dev-installed
 	$(BIN)/ruff check .
@@ -21,10 +32,10 @@ clean:
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
-.venv/installed: pyproject.toml | $(BIN)/python
-	$(BIN)/pip install --quiet --disable-pip-version-check -e .
+.venv/installed: pyproject.toml requirements.lock | $(BIN)/python
+	$(BIN)/pip install --quiet --disable-pip-version-check -c requirements.lock -e .
 	touch $@
 
-.venv/dev-installed: pyproject.toml | $(BIN)/python
-	$(BIN)/pip install --quiet --disable-pip-version-check -e ".[dev]"
+.venv/dev-installed: pyproject.toml requirements.lock | $(BIN)/python
+	$(BIN)/pip install --quiet --disable-pip-version-check -c requirements.lock -e ".[dev]"
 	touch $@ .venv/installed

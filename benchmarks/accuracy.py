@@ -12,11 +12,11 @@ import numpy as np
 from benchmarks import row
 from benchmarks.scoring import error, exported, rejected
 from soilfuse_calibration import FusedRegressor, SoilModel
-from soilfuse_calibration.counting_noise import rescan
-from soilfuse_calibration.sampling import select_samples
-from soilfuse_calibration.splits import k_folds
-from soilfuse_calibration.training_set import spiked_weights
-from soilfuse_daemon.config import Procedure
+from soilfuse_calibration.data.sampling import select_samples
+from soilfuse_calibration.data.training_set import spiked_weights
+from soilfuse_calibration.numerics.splits import k_folds
+from soilfuse_calibration.preprocessing.counting_noise import rescan
+from soilfuse_daemon.core.config import Procedure
 from support.data import covered, geometric_mean, paper_rmse, rmse, tavares, tavares_validation
 
 DATA = tavares()

@@ -12,10 +12,10 @@ from sklearn.model_selection import PredefinedSplit, cross_val_predict
 
 from benchmarks import row, seconds
 from soilfuse_calibration import Layout, calibrate, cross_validate_pls
-from soilfuse_calibration.expression import source
+from soilfuse_calibration.graph.expression import source
+from soilfuse_calibration.methods.formula import Task
+from soilfuse_calibration.methods.outer_product import outer_product_member
 from soilfuse_calibration.preprocessing.training import Training
-from soilfuse_calibration.regressors.formula import Task
-from soilfuse_calibration.regressors.outer_product import outer_product_member
 from support.data import tavares
 
 COMPONENTS = 20

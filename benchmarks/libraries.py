@@ -10,7 +10,7 @@ import numpy as np
 from benchmarks import row
 from benchmarks.scoring import error, exported, rejected
 from soilfuse_calibration import Model, SoilModel, calibrate, join, read_lab, read_library
-from soilfuse_calibration.splits import k_folds
+from soilfuse_calibration.numerics.splits import k_folds
 from support.data import SHARED, covered
 
 

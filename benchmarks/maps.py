@@ -8,8 +8,8 @@ import numpy as np
 
 from benchmarks import row
 from soilfuse_calibration import SoilModel
-from soilfuse_calibration.estimator import answer
-from soilfuse_daemon.maps.kriging import Points, interpolate
+from soilfuse_calibration.estimators.fused_regressor import answer
+from soilfuse_daemon.fields.kriging import Points, interpolate
 from soilfuse_drivers.geography import LocalPlane
 from support.data import TAVARES, geometric_mean, rmse, tavares
 

@@ -15,7 +15,6 @@ import msgspec
 import psutil
 
 from benchmarks import row
-from soilfuse_daemon.store import Store
 from soilfuse_drivers.clock import Clock
 from soilfuse_drivers.emulators.field import Vehicle
 from soilfuse_drivers.emulators.gnss import GnssEmulator
@@ -80,9 +79,8 @@ def main(period_s, count):
             dropped = clock.dropped
             lab.ask("survey", running=False)
             wait_for(lambda: len(arrived) >= lab.status()["seq"], 120)
-            with Store(lab.state) as store:
-                frames = store.value("SELECT sum(checks ->> 'frames') FROM scans")
-                size = store.value("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size")
+            frames = lab.query("SELECT sum(checks ->> 'frames') FROM scans")
+            size = lab.query("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size")
             print(
                 f"{clock.frames} frames exposed, {dropped} dropped, {frames} stored; "
                 f"{size / len(arrived):.0f} bytes a result"

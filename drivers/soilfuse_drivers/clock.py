@@ -25,6 +25,10 @@ class Clock:
             return True
         return 0 <= int(ctypes.CDLL(None).adjtimex(ctypes.create_string_buffer(512))) < _TIME_ERROR
 
+    def real_seconds(self, seconds: float) -> float:
+        """How long these seconds take on the wall, which is less for an emulator's clock."""
+        return seconds
+
     def sleep(self, seconds: float) -> None:
         time.sleep(seconds)
 

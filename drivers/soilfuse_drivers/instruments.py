@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 from threading import Event
-from typing import Protocol
+from typing import Any, Protocol
 
 import msgspec
 
-from soilfuse_drivers.errors import ScanStoppedError
+from soilfuse_drivers.clock import Clock
+from soilfuse_drivers.errors import InputError, ScanStoppedError
 from soilfuse_drivers.scans import Array, Beam, VisNirScan, XrfScan
 
 Enough = Callable[[XrfScan], bool]
@@ -18,7 +19,11 @@ def raise_if_stopped(stop: Event) -> None:
 
 
 class Settings(msgspec.Struct, frozen=True, tag_field="driver", forbid_unknown_fields=True, kw_only=True):
-    """A driver's keys in station.toml."""
+    """A driver's keys in station.toml. A subclass adds its own, and overrides `connect`."""
+
+    def connect(self, clock: Clock) -> Any:
+        """Opens the link, and returns an `XrfInstrument` or a `VisNirInstrument`. It fires nothing."""
+        raise InputError(f"{type(self).__name__} describes no instrument to connect to.")
 
 
 class Instrument(Protocol):

@@ -10,11 +10,19 @@ from numpy.typing import NDArray
 
 Array: TypeAlias = NDArray[Any]
 Sensor: TypeAlias = Literal["visnir", "xrf"]
+SENSOR_NAMES: dict[Sensor, str] = {"visnir": "vis-NIR", "xrf": "XRF"}
 
 
 @dataclass(frozen=True)
 class Beam:
-    """One setting of the tube, and how long it fires."""
+    """One setting of the tube, and how long it fires.
+
+    Parameters
+    ----------
+    voltage_kv, current_ua, duration_s : float
+    filter : str
+        As the instrument names it, or empty for none.
+    """
 
     voltage_kv: float
     current_ua: float

@@ -7,12 +7,13 @@ import numpy as np
 import pytest
 
 from soilfuse_calibration import Model, calibrate, join
-from soilfuse_calibration.model_info import Provenance
-from soilfuse_calibration.prepare import Preparer, Taken
+from soilfuse_calibration.data.tables.lab import Lab
+from soilfuse_calibration.runtime.model_info import Provenance
+from soilfuse_calibration.runtime.prepare import Preparer, ReferencedScan
 from soilfuse_daemon.demo.programme import synthetic_library
 from soilfuse_drivers.emulators.synthetic import random_soils
 from soilfuse_drivers.scans import VisNirScan, XrfScan
-from support.data import covered
+from support.data import covered, tavares, tavares_validation
 from support.synthetic import synthetic_model_bytes
 
 
@@ -26,7 +27,7 @@ def scanned(layout, moisture=0.0, noise=2e-4, count=100, seed=5):
         for beam, (_, kev) in zip(layout.beams, layout.parts("xrf")):
             counts = rng.poisson(soil.rates(beam, kev) * beam.duration_s)
             scans.append(XrfScan(counts, 0, kev[1], beam.duration_s, None, beam.voltage_kv, beam.current_ua))
-        row[:] = preparer.pool([preparer.reduce(Taken(scan)) for scan in scans]).row
+        row[:] = preparer.pool([preparer.reduce(ReferencedScan(scan)) for scan in scans]).row
     return rows, np.array([soil.lab_values(rng) for soil in soils])
 
 
@@ -81,3 +82,14 @@ def test_noise_widens_the_intervals_and_hides_no_wet_soil(noise, has_xrf):
 def test_a_spectrum_of_little_but_noise_says_so():
     model = Model(synthetic_model_bytes(), "model")
     assert "too_noisy:visnir" in model.predict(scanned(model.layout, noise=0.04, count=1)[0])[0].flags
+
+
+def test_noise_that_takes_a_real_models_skill_withholds_the_attribute_and_what_is_left_is_covered(data):
+    own, new, rng = tavares(), tavares_validation(), np.random.default_rng(0)
+    library = own.library.only("visnir")
+    lab = Lab(own.ids, own.attributes, own.units, own.samples.targets, None, [])
+    model = Model(calibrate(join(library.rows(list(np.array(own.ids)[~new])), lab)).model_bytes(), "model")
+    rows, measured = library.spectra[new].repeat(10, axis=0), own.samples.targets[new].repeat(10, axis=0)
+    slight, strong = (model.predict(rows * rng.normal(1, noise, rows.shape)) for noise in (0.003, 0.02))
+    assert covered(slight, measured) > 85
+    assert not any(each.values["Clay"] is not None or each.quality == "ok" for each in strong)

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 from soilfuse_calibration import Model, SoilModel, calibrate, join, read_lab, read_library
-from soilfuse_calibration.counting_noise import rescan
+from soilfuse_calibration.data.tables.lab import Lab
+from soilfuse_calibration.preprocessing.counting_noise import rescan
 from soilfuse_calibration.report.tables import summary_rows
-from soilfuse_calibration.same_soil import number_soils
-from soilfuse_calibration.tables.lab import Lab
+from soilfuse_calibration.screening.same_soil import number_soils
 from soilfuse_daemon.demo.programme import synthetic_library
 from support.data import TAVARES, covered, rmse, tavares, tavares_validation
 from support.synthetic import training_set, write_table
@@ -52,6 +52,18 @@ def test_a_group_that_names_the_soil_keeps_it_in_one_fold_and_is_no_field():
     (row,) = summary_rows(calibration)
     assert (len(set(calibration.data.samples.groups)), calibration.area) == (30, None)
     assert ("Beyond group" in row, row["Verdict"]) == (False, "no skill: withheld")
+
+
+@pytest.mark.parametrize(("letters", "is_grouped"), [("abc", False), ("abcdefg", True)])
+def test_repacked_copies_with_their_own_lab_repeats_are_known_by_their_ids_or_their_group(letters, is_grouped):
+    own, rng, count = training_set(), np.random.default_rng(0), 30 * len(letters)
+    library, rows = own.library.only("visnir"), np.arange(30).repeat(len(letters))
+    ids = [f"x{row}x" if is_grouped else f"{row // len(letters)}{letters[row % 3]}" for row in range(count)]
+    spectra = library.spectra[rows] * rng.normal(1, 0.05, (count, 1))
+    library = replace(library, ids=ids, spectra=spectra, live_time_s=library.live_time_s[rows])
+    values = rng.normal(size=(30, 1))[rows] + rng.normal(0, 0.05, (count, 1))
+    lab = Lab(ids, ["random"], [""], values, list(map(str, rows)) if is_grouped else None, [])
+    assert len(set(join(library, lab).samples.groups)) == 30
 
 
 def test_a_held_out_soils_copies_do_not_reach_the_fit(tmp_path):

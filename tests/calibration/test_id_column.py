@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from soilfuse_calibration import read_lab, read_library
-from soilfuse_calibration.tables.id_column import IdColumns
+from soilfuse_calibration.data.tables.id_column import IdColumns
 from soilfuse_drivers.emulators.synthetic import random_soils
 from soilfuse_drivers.errors import InputError
 from support.synthetic import write_table
@@ -33,6 +33,9 @@ def table(tmp_path, columns, spectra=None):
     {"Field": ["N", "S"] * 12, "Plot": IDS},
     {"Beutel": IDS, "Comment": OTHERS},
     {"Date": OTHERS, "Code": IDS},
+    {"Plot": IDS, "Comment": OTHERS},
+    {"": IDS, "File": OTHERS},
+    {"Site_Date": IDS},
 ], ids="-".join)  # fmt: skip
 def test_the_id_is_told_by_its_heading_and_its_values(tmp_path, columns):
     assert read_library(table(tmp_path, columns, SPECTRA)).ids == IDS
@@ -49,6 +52,8 @@ def test_the_column_that_joins_wins_but_row_numbers_prove_nothing(tmp_path):
     {"pH": PH, "Clay": NUMBERS},
     {"Year": [2023] * 24, "Beutel": IDS, "Etikett": OTHERS, "pH": PH},
     {"Betrieb": ["N", "S"] * 12, "pH": PH},
+    {"Code": IDS, "ID": NUMBERS, "pH": PH},
+    {"Barcode": IDS, "Sample": [1, 2, 3] * 8, "pH": PH},
 ], ids="-".join)  # fmt: skip
 def test_doubt_is_refused_and_names_the_option(tmp_path, columns):
     with pytest.raises(InputError, match="--id"):
@@ -90,3 +95,22 @@ def test_a_total_or_a_footnote_in_front_of_the_ids_is_no_sample(tmp_path):
     path = table(tmp_path, columns | {"pH": PH})
     path.write_text(path.read_text() + "Signed by the lab\n")
     assert read_lab(path).ids == IDS[:23]
+
+
+def test_a_few_soils_of_one_year_are_not_pooled_under_it(tmp_path):
+    alike = SPECTRA[0] * np.linspace(0.95, 1.05, 6)[:, None]
+    columns = {"Jahr": [2023] * 6, "Schlag": ["N"] * 6}
+    assert read_library(table(tmp_path, columns | {"Nummer": NUMBERS[:6]}, alike)).ids == list("123456")
+    with pytest.raises(InputError, match="--id"):
+        read_library(table(tmp_path, columns | {"Laufend": NUMBERS[:6]}, alike))
+
+
+def test_plots_may_have_decimal_ids(tmp_path):
+    ids = [f"{number // 8 + 1}.{number % 8}" for number in range(24)]
+    assert read_library(table(tmp_path, {"Plot": ids}, SPECTRA)).ids == ids
+
+
+def test_many_repacked_scans_under_a_stated_id_are_pooled(tmp_path):
+    dishes = SPECTRA[:6].repeat(20, axis=0) * np.random.default_rng(0).normal(1, 0.04, (120, 1))
+    library = read_library(table(tmp_path, {"ID": [number // 20 for number in range(120)]}, dishes))
+    assert library.spectra == pytest.approx(SPECTRA[:6], rel=0.03)

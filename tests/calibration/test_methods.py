@@ -12,16 +12,16 @@ from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import GridSearchCV, LeaveOneOut, PredefinedSplit, cross_val_predict
 from sklearn.svm import SVR
 
-from soilfuse_calibration import Layout, fusion
-from soilfuse_calibration.expression import source
+from soilfuse_calibration import Layout
+from soilfuse_calibration.graph.expression import source
+from soilfuse_calibration.methods import fusion, pls_search, svm
+from soilfuse_calibration.methods.formula import Task
+from soilfuse_calibration.methods.kernel_blocks import linear_block, variables_block
+from soilfuse_calibration.methods.kernel_sum import KernelSum
+from soilfuse_calibration.methods.outer_product import outer_product_member
+from soilfuse_calibration.numerics.scores import score
+from soilfuse_calibration.numerics.splits import k_folds, kennard_stone
 from soilfuse_calibration.preprocessing.training import Signal, Training
-from soilfuse_calibration.regressors import pls_search, svm
-from soilfuse_calibration.regressors.formula import Task
-from soilfuse_calibration.regressors.kernel_blocks import linear_block, variables_block
-from soilfuse_calibration.regressors.kernel_sum import KernelSum
-from soilfuse_calibration.regressors.outer_product import outer_product_member
-from soilfuse_calibration.scores import score
-from soilfuse_calibration.splits import k_folds, kennard_stone
 
 SPECTRA = source("spectra", 20)
 

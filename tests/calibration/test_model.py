@@ -18,19 +18,26 @@ from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import cross_val_score
 
 from soilfuse_calibration import FusedRegressor, Model, SoilModel, load_recipe, save_model
-from soilfuse_calibration.counting_noise import library_seconds, rescan
-from soilfuse_calibration.layout import Layout
-from soilfuse_calibration.recipe import METHODS
-from soilfuse_daemon.predictor import disagree
+from soilfuse_calibration.methods.registry import METHODS
+from soilfuse_calibration.preprocessing.counting_noise import library_seconds, rescan
+from soilfuse_calibration.runtime.layout import Layout
+from soilfuse_daemon.demo.programme import synthetic_library
+from soilfuse_daemon.prediction.predictor import disagree
 from soilfuse_drivers.emulators.synthetic import SyntheticSoil
 from soilfuse_drivers.errors import InputError
-from support.data import tavares, tavares_validation
+from support.data import TAVARES_BEAM
 from support.synthetic import synthetic_model_bytes, training_set
 
 
 @cache
 def model():
     return Model(synthetic_model_bytes(), "model")
+
+
+@cache
+def one_beam_library():
+    library, lab = synthetic_library(60, 1, [TAVARES_BEAM])
+    return library.layout, library.spectra, lab.values[:, :2]
 
 
 def new_rows():
@@ -41,17 +48,19 @@ def new_rows():
     ("recipe", "method"),
     [("auto", None), *(("tavares2021", m) for m in METHODS), *(("javadi2021", m) for m in ("ls2", "opa-ss"))],
 )
-def test_onnx_equals_the_estimator_for_every_method(data, tmp_path, recipe, method):
-    real, held = tavares(), tavares_validation()
-    X, Y = real.samples.spectra, real.samples.targets[:, [0, 6]]
-    fitted = SoilModel(real.library.layout, recipe, method, folds=2, repeats=1).fit(X[~held], Y[~held])
+def test_onnx_equals_the_estimator_for_every_method(tmp_path, recipe, method):
+    layout, X, Y = one_beam_library()
+    held = np.arange(len(X)) % 3 == 0
+    fitted = SoilModel(layout, recipe, method, folds=2, repeats=1).fit(X[~held], Y[~held])
     save_model(fitted, tmp_path / "m.onnx")
     graph = onnx.load(tmp_path / "m.onnx")
     onnx.checker.check_model(graph, full_check=True)
     assert {node.domain for node in graph.graph.node} == {""}
     session = onnxruntime.InferenceSession(tmp_path / "m.onnx")
     for seconds in (270.0, 25.0):
-        outputs = session.run(["estimate", "lo", "hi"], {"spectra": X[held], "live_time_s": np.full((34, 1), seconds)})
+        outputs = session.run(
+            ["estimate", "lo", "hi"], {"spectra": X[held], "live_time_s": np.full((held.sum(), 1), seconds)}
+        )
         for name, values in zip(["estimate", "lo", "hi"], outputs):
             assert (
                 np.abs((values - fitted.predict_outputs(X[held], seconds)[name]) / np.tile(Y.std(axis=0), 3)).max()

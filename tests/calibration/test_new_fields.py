@@ -65,7 +65,7 @@ def test_one_field_vouches_for_no_other_unless_told_to():
     for anywhere, quality in ((False, "rejected"), (True, "ok")):
         model = Model(calibrated(metres, anywhere=anywhere).model_bytes(), "model")
         assert model.predict(model.typical_row[None], places=[FARM.degrees(0.0, 2000.0)])[0].quality == quality
-    metres[:10] = np.nan
+    metres[:20] = np.nan
     partly = calibrated(metres)
     assert (partly.area, "cannot tell a new field" in partly.data.notes[-1]) == (None, True)
 
@@ -144,3 +144,9 @@ def test_a_model_that_holds_on_new_fields_needs_no_position():
 def test_ossls_coordinates_are_positions(tmp_path):
     table = [["id", "latitude.point_wgs84_dd", "longitude.point_wgs84_dd", "Clay"], ["a", 45.5, 7.25, 30]]
     assert read_lab(write_table(tmp_path / "lab.csv", table)).places == {"a": (45.5, 7.25)}
+
+
+def test_a_few_missing_positions_do_not_switch_the_area_off():
+    metres = np.random.default_rng(0).uniform(0, 200, (42, 2))
+    metres[::5] = np.nan
+    assert calibrated(metres).area.is_new_field(FARM.degrees(0.0, 5000.0))

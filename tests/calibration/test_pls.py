@@ -6,7 +6,7 @@ from sklearn.cross_decomposition import PLSRegression
 from sklearn.model_selection import LeaveOneGroupOut, cross_val_predict
 
 from soilfuse_calibration import cross_validate_pls
-from soilfuse_calibration.pls import fit_pls, out_of_fold
+from soilfuse_calibration.numerics.pls import fit_pls, out_of_fold
 from soilfuse_drivers.errors import InputError
 from support.data import tavares
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from soilfuse_calibration import Layout
-from soilfuse_calibration.prepare import Preparer, Taken
-from soilfuse_calibration.xrf_checks import check_xrf
+from soilfuse_calibration.runtime.prepare import Preparer, ReferencedScan
+from soilfuse_calibration.runtime.xrf_checks import check_xrf
 from soilfuse_drivers.emulators.synthetic import blank
 from soilfuse_drivers.files import read_file
 from soilfuse_drivers.scans import Beam, VisNirScan, XrfScan
@@ -24,7 +24,7 @@ def xrf_scan(kv=45, true_kv=None, live_s=50.0, gain=1.0, specimen=None, **change
 
 
 def pooled(*scans):
-    return PREPARER.pool([PREPARER.reduce(Taken(scan)) for scan in scans])
+    return PREPARER.pool([PREPARER.reduce(ReferencedScan(scan)) for scan in scans])
 
 
 def test_replicates_pool_by_their_counts_and_live_times():
@@ -80,7 +80,7 @@ def dish(level=1.0):
 def test_an_outlying_frame_is_dropped_and_recorded():
     scan = dish()
     scan.counts[4] *= 1.2
-    reduced = PREPARER.reduce(Taken(scan))
+    reduced = PREPARER.reduce(ReferencedScan(scan))
     assert (reduced.dropped, reduced.flags) == ((4,), ("replicate_dropped:visnir",))
     assert reduced.values == pytest.approx(SOILS[0].reflectance(NM), abs=3e-4)
 

@@ -11,8 +11,8 @@ from sklearn.preprocessing import StandardScaler, normalize
 
 from soilfuse_calibration import Layout, load_recipe
 from soilfuse_calibration import preprocessing as steps
-from soilfuse_calibration.expression import evaluate, source
-from soilfuse_calibration.folding import fold
+from soilfuse_calibration.graph.expression import evaluate, source
+from soilfuse_calibration.graph.folding import fold
 from soilfuse_calibration.preprocessing.peaks import MeanSpectrum
 from soilfuse_calibration.preprocessing.training import Training
 from soilfuse_drivers.errors import InputError

@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from soilfuse_calibration import join, read_lab, read_library
-from soilfuse_calibration.tables import numbers, sheet
-from soilfuse_calibration.tables.positions import read_positions
+from soilfuse_calibration.data.tables import numbers, sheet
+from soilfuse_calibration.data.tables.positions import read_positions
 from soilfuse_drivers.errors import InputError
 from soilfuse_drivers.scans import Beam
 from support.synthetic import write_table

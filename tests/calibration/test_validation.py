@@ -4,10 +4,10 @@ import msgspec
 import numpy as np
 import pytest
 
-from soilfuse_calibration import FusedRegressor, Layout, Model, calibrate, join, load_recipe, methods
-from soilfuse_calibration.recipe import METHODS
+from soilfuse_calibration import FusedRegressor, Layout, Model, calibrate, join, load_recipe
+from soilfuse_calibration.data.sampling import select_samples
+from soilfuse_calibration.methods.registry import METHODS
 from soilfuse_calibration.report import render_report
-from soilfuse_calibration.sampling import select_samples
 from soilfuse_daemon.demo.programme import synthetic_library
 from soilfuse_drivers.emulators.synthetic import SyntheticSoil, random_soils
 from soilfuse_drivers.errors import InputError
@@ -31,7 +31,7 @@ def test_shuffled_lab_values_show_no_skill_under_any_method(data):
         attributes=list("abc"),
         units=[""] * 3,
     )
-    every = msgspec.structs.replace(load_recipe("javadi2021"), methods=METHODS, inner_folds=10)
+    every = msgspec.structs.replace(load_recipe("javadi2021"), methods=tuple(METHODS), inner_folds=10)
     for recipe in ("auto", every):
         calibration = calibrate(shuffled, recipe, validate="cv:1x5")
         assert max(np.mean([own.r2 for own in scores.values()]) for scores in calibration.scores.values()) < 0.03
@@ -125,9 +125,9 @@ def test_the_default_adapts_to_the_spectra_that_it_is_given(nm, kev, beams):
 
 
 def test_square_methods_refuse_a_large_library_by_name_and_step_aside_by_default(monkeypatch):
-    monkeypatch.setattr("soilfuse_calibration.estimator.MOST_SAMPLES_FOR_SQUARE_METHODS", 50)
+    monkeypatch.setattr("soilfuse_calibration.estimators.fused_regressor.MOST_SAMPLES_FOR_SQUARE_METHODS", 50)
     own = training_set()
-    for method in methods.SQUARE_METHODS:
+    for method in ("sf-svm", "opa-fs", "opa-ss", "kernel"):
         with pytest.raises(InputError, match="at most 50 spectra"):
             FusedRegressor(own.library.layout, method=method).fit(own.samples.spectra, own.samples.targets)
     assert (
@@ -204,5 +204,5 @@ def test_folds_that_are_not_copied_give_the_same_model(monkeypatch):
         return [each.rmse for each in calibrate(training_set(), validate="cv:1x3").scores["chosen"].values()]
 
     copied = scores()
-    monkeypatch.setattr("soilfuse_calibration.picked_rows._COPIED_UP_TO_VALUES", 0)
+    monkeypatch.setattr("soilfuse_calibration.graph.picked_rows._COPIED_UP_TO_VALUES", 0)
     assert scores() == pytest.approx(copied, rel=1e-6)

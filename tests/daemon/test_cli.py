@@ -10,8 +10,9 @@ import numpy as np
 import pytest
 
 from soilfuse_calibration import Model
-from soilfuse_daemon.config import load_config
+from soilfuse_daemon.core.config import load_config
 from soilfuse_daemon.demo.programme import synthetic_library
+from soilfuse_drivers.clock import Clock
 from soilfuse_drivers.emulators.catalogue import VISNIR_EMULATORS, XRF_EMULATORS
 from soilfuse_drivers.emulators.synthetic import random_soils
 from soilfuse_drivers.emulators.wire import LoopbackServer, receive
@@ -280,7 +281,7 @@ def test_a_trace_replays_as_a_test_of_the_driver(tmp_path):
 
     with (
         closing(LoopbackServer(replay)) as server,
-        closing(BrukerSettings(host="127.0.0.1", port=server.port).connect(None)) as driver,
+        closing(BrukerSettings(host="127.0.0.1", port=server.port).connect(Clock())) as driver,
     ):
         assert driver.expose(Beam(45, 30, 3), lambda scan: False, threading.Event()).live_time_s == pytest.approx(
             live_time_s, abs=0.01

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from soilfuse_calibration import read_library
-from soilfuse_daemon.acquisition.dialogue import Dialogue
+from soilfuse_daemon.core.dialogue import Dialogue
 from soilfuse_drivers.scans import Beam
 from support.data import estimates
 from support.processes import soilfuse, wait_for
@@ -54,10 +54,11 @@ def lab(tmp_path, model_path):
 
 def look(lab):
     """Two looks, a settling time apart."""
-    with lab.station.occupied(Dialogue()):
+    with lab.station.turns.occupied(Dialogue()):
         for _ in range(2):
             lab.station.folders.look()
             lab.clock.advance(2)
+    lab.station.resolver.resolve_all()
     return stored_results(lab.state)
 
 
@@ -70,7 +71,7 @@ def test_a_sample_waits_for_all_its_files_across_a_restart_and_each_is_taken_onc
     write_sample(None, tmp_path / "visnir", "007", SOILS[0])
     (tmp_path / "later").rename(last)
     (result,) = look(lab)
-    assert (result["sample"], result["quality"], lab.waiting_for(), lab.station.state().waiting_samples) == (
+    assert (result["sample"], result["quality"], lab.waiting_for(), lab.station.status.state().waiting_samples) == (
         "007",
         "ok",
         [],
@@ -90,6 +91,14 @@ def test_the_watcher_runs_by_itself_and_waits_until_a_file_is_whole(lab, tmp_pat
     path.write_bytes(content)
     wait_for(lambda: lab.clock.advance(0.05) or lab.count("scans"))
     assert "bad_files" not in lab.warnings()
+
+
+def test_a_late_file_does_not_take_away_a_pruned_result(lab, tmp_path):
+    write_sample(tmp_path / "xrf", tmp_path / "visnir", "a", SOILS[0])
+    (whole,) = look(lab.start())
+    soilfuse("prune", "--state", lab.state, "--job", "default", "--yes")
+    write_emsa(tmp_path / "xrf/a_15_3.msa", SOILS[0], 15)
+    assert (look(lab), lab.count("scans")) == ([whole], 1)
 
 
 def test_a_late_or_corrected_file_raises_the_revision(lab, tmp_path):
@@ -215,7 +224,7 @@ def test_a_waiting_sample_that_is_voided_and_brought_back_waits_again(lab, tmp_p
     look(lab.start())
     for command in ("void", "unvoid"):
         lab.do(command, sample="a")
-    assert (look(lab), len(lab.station.state().waiting_samples)) == ([], 1)
+    assert (look(lab), len(lab.station.status.state().waiting_samples)) == ([], 1)
 
 
 def test_an_id_corrected_inside_a_file_of_many_samples_moves_its_scans(data, tmp_path):

@@ -7,9 +7,9 @@ import subprocess
 import numpy as np
 import pytest
 
-from soilfuse_daemon.maps.field_map import attribute_map
-from soilfuse_daemon.maps.grid import read_boundary
-from soilfuse_daemon.results import Results
+from soilfuse_daemon.fields.field_map import attribute_map
+from soilfuse_daemon.fields.grid import read_boundary
+from soilfuse_daemon.prediction.resolver import Resolver
 from soilfuse_daemon.store.measurements import Selection
 from soilfuse_drivers.emulators.field import Vehicle
 from soilfuse_drivers.errors import InputError
@@ -42,8 +42,9 @@ def state(tmp_path):
         add(values, None, "nowhere", time="2027-03-03T09:00:00.000Z")
         add(values, (0, 9), "voided")
         add(values, (0, 9), "elsewhere", job="south")
-        Results(store).amend(4, voided=True)
-        Results(store).amend(3, sample="renamed")
+        store.measurements.set_voided([4], True)
+        store.measurements.relabel(3, "north", "renamed")
+        Resolver(store).resolve_all()
     return tmp_path / "state"
 
 

@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 
 from soilfuse_calibration import calibrate, join
-from soilfuse_calibration.model_info import Provenance
+from soilfuse_calibration.runtime.model_info import Provenance
 from soilfuse_daemon.demo.programme import synthetic_library
+from soilfuse_daemon.prediction.stored_library import library_of, stored_samples
 from soilfuse_daemon.store.measurements import Selection
-from soilfuse_daemon.store_library import library_of, stored_samples
 from soilfuse_drivers.emulators.bench import NOTHING, Specimen
 from soilfuse_drivers.emulators.synthetic import SyntheticSoil
 from soilfuse_drivers.errors import InputError
@@ -35,7 +35,7 @@ def reflectance_error(lab, sample, soil=SOILS[0]):
 def test_the_default_procedure_is_javadis_and_needs_no_model(tmp_path):
     with Lab(tmp_path, procedure={}).start() as lab:
         result = lab.measure("007")
-        scans = [taken.scan for taken in lab.station.store.scans.of(1).values()]
+        scans = [each.scan for each in lab.scans(1)]
     assert [prompt["kind"] for prompt in lab.prompts] == ["white", *["dish"] * 3, *["position"] * 3]
     assert [scan.counts.shape[0] for scan in scans[:3]] == [10] * 3
     assert [(s.voltage_kv, s.current_ua, s.real_time_s) for s in scans[3:]] == [(15, 30, 60), (45, 30, 60)] * 3
@@ -52,11 +52,11 @@ def test_a_reference_falls_due_is_taken_and_removes_the_lamps_drift(lab):
     lab.bench.lamp_drift_an_hour = -0.04
     assert lab.start().waiting_for() == ["reference"]
     lab.do("reference")
-    assert lab.station.state().state == "ready"
+    assert lab.station.status.state().state == "ready"
     lab.clock.advance(28 * 60)
     lab.measure("before")
     lab.clock.advance(2 * 60)
-    assert (lab.station.state().state, lab.waiting_for()) == ("waiting", ["reference"])
+    assert (lab.station.status.state().state, lab.waiting_for()) == ("waiting", ["reference"])
     drifted = reflectance_error(lab, "before")
     lab.do("reference")
     lab.measure("after")
@@ -88,7 +88,7 @@ def test_a_large_drift_revises_the_results_between_the_two_whites(lab):
     lab.do("reference")
     revised = stored_results(lab.state)[-1]
     assert (revised["id"], revised["revision"], "white_drift" in revised["flags"]) == (first.id, 2, True)
-    ((_, reduced), *_) = lab.station.rig.results.reduce(1, lab.station.rig.models["station"]).values()
+    reduced = lab.scans(1)[0].reduced
     assert np.mean(reduced.seen[1] / SOILS[0].reflectance(reduced.seen[0])) == pytest.approx(1, abs=0.003)
 
 
@@ -128,7 +128,7 @@ def test_a_dimmer_lamp_needs_the_operators_word_and_a_certified_disc_is_allowed_
 def test_with_no_shutter_the_operator_covers_the_probe(tmp_path):
     with Lab(tmp_path, xrf=None) as lab:
         lab.settings["visnir"]["lamp_line_shutter"] = False
-        lab.start().station.rig.visnir.instrument.set_shutter(False)  # this lamp has a switch of its own
+        lab.start().station.instruments.visnir.instrument.set_shutter(False)  # this lamp has a switch of its own
         lab.measure("a")
         assert [prompt["kind"] for prompt in lab.prompts][:3] == ["white", "dark", "light"]
         assert reflectance_error(lab, "a") < 0.002
@@ -144,9 +144,9 @@ def test_a_rig_with_control_lines_takes_its_own_whites(tmp_path, monkeypatch):
             port, "_update_rts_state", lambda own: setattr(lab.bench, "under_probe", lab.white if own.rts else NOTHING)
         )
         lab.start()
-        wait_for(lambda: lab.count("whites") == 1 and not lab.station.dialogue)
+        wait_for(lambda: lab.count("whites") == 1 and not lab.station.turns.dialogue)
         lab.clock.advance(31 * 60)
-        wait_for(lambda: lab.count("whites") == 2 and not lab.station.dialogue)
+        wait_for(lambda: lab.count("whites") == 2 and not lab.station.turns.dialogue)
         lab.measure("a")
         assert {prompt["kind"] for prompt in lab.prompts} == {"dish"}
         assert reflectance_error(lab, "a") < 0.002
@@ -246,7 +246,7 @@ def test_a_failed_scan_is_stored_with_its_checks_and_repeated_only_on_the_operat
     (retry,) = (prompt for prompt in lab.prompts if prompt["kind"] == "retry")
     assert retry["fires"] and "above the voltage" in retry["text"]
     assert (lab.xrf.tube.exposures, result.sensors) == (5, ["visnir", "xrf"])
-    checks = lab.station.store.value("SELECT checks FROM scans WHERE checks IS NOT NULL")
+    checks = lab.query("SELECT checks FROM scans WHERE checks IS NOT NULL")
     assert json.loads(checks)["flags"] == ["voltage_too_high:xrf"]
 
 
@@ -310,9 +310,7 @@ def test_a_new_model_takes_over_without_a_restart_and_a_bad_one_does_not(lab):
     (lab.state / "station.onnx").write_bytes(other_model(beams=[Beam(40, 10, 30)]))
     wait_for(lambda: "model:station" not in lab.warnings())
     assert lab.measure("c").model != old
-    assert [
-        taken.scan.voltage_kv for taken in lab.station.store.scans.of(3).values() if taken.scan.sensor == "xrf"
-    ] == [40]
+    assert [taken.scan.voltage_kv for taken in lab.scans(3) if taken.scan.sensor == "xrf"] == [40]
 
 
 def test_a_model_that_the_instruments_do_not_cover_is_refused_at_the_start(lab):

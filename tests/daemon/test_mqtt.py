@@ -9,7 +9,7 @@ from datetime import UTC, datetime, timedelta
 import jsonschema
 import pytest
 
-from soilfuse_daemon.mqtt.schemas import json_schemas
+from soilfuse_daemon.interfaces.mqtt.schemas import json_schemas
 from support.broker import Mosquitto, Subscriber
 from support.data import PROJECT
 from support.processes import free_port, soilfuse, wait_for
@@ -23,7 +23,7 @@ def lab(tmp_path, model_path, mosquitto):
 
 
 def delivered(lab):
-    return wait_for(lambda: lab.station.state().backlog == 0)
+    return wait_for(lambda: lab.station.status.state().backlog == 0)
 
 
 def soon(seconds=60):
@@ -52,7 +52,7 @@ def test_it_measures_with_no_broker_and_delivers_later_in_order(lab, mosquitto):
     for sample in "abc":
         lab.measure(sample)
     lab.do("relabel", sample="a", to="z")
-    assert (lab.station.state().backlog, "broker" in lab.warnings()) == (4, True)
+    assert (lab.station.status.state().backlog, "broker" in lab.warnings()) == (4, True)
     lab.stop()
     mosquitto.start()
     with Subscriber(mosquitto.port) as subscriber:
@@ -82,7 +82,7 @@ def test_a_refused_result_is_kept_counted_and_sent_once_allowed(lab, mosquitto, 
         mosquitto.acl("topic deny soilfuse/test/result\ntopic readwrite #") if refusal == "acl" else refusal
     )
     lab.start().measure("a"), lab.measure("b")
-    wait_for(lambda: lab.station.state().held == 2, 90)
+    wait_for(lambda: lab.station.status.state().held == 2, 90)
     lab.stop()
     mosquitto.restart("")
     with Subscriber(mosquitto.port) as subscriber:
@@ -126,13 +126,13 @@ def test_once_allowed_a_retained_expired_or_repeated_request_still_starts_nothin
         {"transaction": "open"},
     ):
         assert subscriber.request("blank", **fields)["status"] == "refused"
-    assert lab.station.dialogue is None
+    assert lab.station.turns.dialogue is None
     subscriber.send("blank", **(request := {"transaction": "good", "expires": soon()}))
     prompt = subscriber.last("state", lambda state: state["prompt"])["prompt"]
     assert (prompt["fires"], lab.xrf.tube.exposures) == (True, 0)
     subscriber.request("answer", prompt=prompt["id"], choice="go", transaction="a", expires=soon())
     assert subscriber.last("response/blank", lambda response: response["transaction"] == "good")["status"] == "ok"
-    instance = lab.start().station.instance
+    instance = lab.start().station.status.instance
     subscriber.last("state", lambda state: state["instance"] == instance)
     assert "seen before" in subscriber.request("blank", **request)["message"]
     assert lab.xrf.tube.exposures == 2
@@ -148,7 +148,9 @@ def test_two_cloned_cards_are_reported(lab, tmp_path, subscriber):
         clone.start()
         wait_for(lambda: "twin" in lab.warnings() and "twin" in clone.warnings())
     wait_for(lambda: "twin" not in lab.warnings())
-    subscriber.last("state", lambda state: state["instance"] == lab.station.instance and state["state"] != "offline")
+    subscriber.last(
+        "state", lambda state: state["instance"] == lab.station.status.instance and state["state"] != "offline"
+    )
 
 
 def certificate(folder, name):

@@ -30,7 +30,7 @@ def test_each_point_shows_once_through_a_duplicate_a_replay_and_a_revision(brows
         for number, sample in enumerate(["a", "b", "<b>c</b>"]):
             add({"Clay": 200.0 + number}, (10 * number, 0), sample)
         add({"Clay": 999.0}, (0, 30), "rejected", flags=["unlike_library:xrf"])
-        store.set("job", "north")
+        store.settings.job = "north"
     with (
         background(["node", MODULES / "node-red/red.js", "--userDir", home, home / "flows.json"], log),
         Lab(tmp_path, None, None, mqtt={"host": "127.0.0.1", "port": mosquitto.port}) as lab,

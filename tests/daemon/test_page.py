@@ -6,8 +6,8 @@ from urllib.parse import urlsplit
 import pytest
 from playwright.sync_api import expect
 
-from soilfuse_daemon.config import Web
-from soilfuse_daemon.web.access import refusal, token_for
+from soilfuse_daemon.core.config import Web
+from soilfuse_daemon.interfaces.web.access import refusal, token_for
 from soilfuse_drivers.emulators.clocks import SteppedClock
 from support.browser import open_page, press
 from support.processes import COMMAND, background, soilfuse, wait_for
@@ -113,7 +113,10 @@ def test_another_site_can_neither_read_nor_drive_it(lab):
         {"Host": "other.example", "Origin": "http://other.example"},
     ):
         assert fetch(link, "POST", "/api/command/job", **headers).status == 403
-    assert (fetch(link, "GET", "/api/points", Host="other.example").status, lab.station.rig.job) == (403, "default")
+    assert (fetch(link, "GET", "/api/points", Host="other.example").status, lab.station.store.settings.job) == (
+        403,
+        "default",
+    )
     assert json.loads(fetch(link, "POST", "/api/command/job", Origin=link.rstrip("/")).content)["status"] == "ok"
 
 
@@ -128,7 +131,7 @@ def test_beyond_loopback_it_needs_a_token_that_survives_a_restart(lab, monkeypat
     # The test itself listens only on loopback.
     lab.settings["web"]["host"] = "127.0.0.1"
     monkeypatch.setattr(
-        "soilfuse_daemon.web.server.token_for", lambda settings, state: token_for(Web(host="0.0.0.0"), state)
+        "soilfuse_daemon.interfaces.web.server.token_for", lambda settings, state: token_for(Web(host="0.0.0.0"), state)
     )
     link = lab.start().station.page_link
     assert link.endswith(token)

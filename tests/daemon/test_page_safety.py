@@ -118,7 +118,7 @@ def test_the_next_beam_waits_when_nobody_has_been_connected_for_ten_seconds(lab,
     proxy.stall()
     time.sleep(10.5)
     lab.clock.real_share = 0.0001  # the first beam ends
-    wait_for(lambda: lab.station.state().prompt or lab.xrf.tube.exposures > 1)
+    wait_for(lambda: lab.station.status.state().prompt or lab.xrf.tube.exposures > 1)
     assert (lab.xrf.tube.beam, lab.xrf.tube.exposures) == (None, 1)
     proxy.mend()
     press(page, lab, "Fire X-rays")
@@ -127,7 +127,7 @@ def test_the_next_beam_waits_when_nobody_has_been_connected_for_ten_seconds(lab,
 
 
 def test_a_connected_page_or_terminal_needs_no_new_confirmation(lab, page, monkeypatch):
-    monkeypatch.setattr("soilfuse_daemon.acquisition.dialogue.UNATTENDED_S", 2.0)
+    monkeypatch.setattr("soilfuse_daemon.core.dialogue.UNATTENDED_S", 2.0)
     lab.clock.real_share = 0.003  # a beam outlasts that
     fire(page, lab)
     expect(page.locator("#latest-title")).to_contain_text("a: ")

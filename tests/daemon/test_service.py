@@ -1,5 +1,6 @@
 """systemd, the installer, the built package and the docs."""
 
+import doctest
 import os
 import re
 import shutil
@@ -9,12 +10,15 @@ import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 
-from soilfuse_calibration.flags import ADVICE
+import soilfuse_calibration
+from soilfuse_calibration.runtime.flags import Flag
 from soilfuse_daemon.cli.app import app
 from soilfuse_daemon.service import supervise
 from soilfuse_drivers.errors import InstrumentError
+from support import api_reference
 from support.campaign import run_campaign
 from support.data import PROJECT
 from support.station import Lab
@@ -48,7 +52,7 @@ def test_the_watchdog_is_fed_with_no_instrument_and_starved_by_a_stuck_or_dead_t
         lab.xrf.faults.inject("unplug")
         watcher = ThreadPoolExecutor(1).submit(supervise, lab.start().station, threading.Event())
         assert [systemd.recv(99) for _ in range(2)] == [b"READY=1", b"WATCHDOG=1"]
-        with lab.station.board.within(0), pytest.raises(TimeoutError):
+        with lab.station.watchdog.within(0), pytest.raises(TimeoutError):
             for _ in range(9):
                 systemd.recv(99)
         assert systemd.recv(99) == b"WATCHDOG=1"
@@ -62,7 +66,7 @@ def test_a_short_fault_campaign_loses_nothing(tmp_path, model_path, mosquitto):
     assert outcome["measurements"] > 6 and outcome["problems"] == []
 
 
-@pytest.mark.skipif(os.geteuid() != 0 or not shutil.which("systemd-sysusers"), reason="needs root and systemd-sysusers")
+@pytest.mark.skipif(not shutil.which("systemd-sysusers") or os.geteuid() != 0, reason="needs root and systemd-sysusers")
 def test_the_installer_runs_twice_gives_a_working_wheel_and_uninstalls(tmp_path):
     (tmp_path / "etc").mkdir()
 
@@ -96,7 +100,7 @@ def test_the_docs_name_every_flag_and_command_and_their_links_lead_somewhere():
         for group in app.registered_groups
         for c in group.typer_instance.registered_commands
     ]
-    assert [flag for flag in ADVICE if f"`{flag}`" not in pages[PROJECT / "docs/results.md"]] == []
+    assert [flag for flag in Flag if f"`{flag}`" not in pages[PROJECT / "docs/results.md"]] == []
     assert [name for name in commands if not re.search(rf"`{name}[` ]", pages[PROJECT / "docs/commands.md"])] == []
     links = [path.parent / target for path, text in pages.items() for target in re.findall(r"\]\(([^):#]+)[#)]", text)]
     assert [link for link in links if not link.exists()] == []
@@ -108,3 +112,14 @@ def test_the_python_examples_in_the_docs_run(tmp_path, monkeypatch):
     examples = re.findall(r"```python\n(.*?)```", (PROJECT / "docs/python.md").read_text(encoding="utf-8"), re.DOTALL)
     exec("\n".join(examples), names := {})
     assert names["predictions"][0].values.keys() == {"Clay", "OC", "pH", "Ca", "Mg"}
+
+
+def test_the_api_reference_is_up_to_date_and_its_examples_run(tmp_path, monkeypatch):
+    text = api_reference.PATH.read_text(encoding="utf-8")
+    assert text == api_reference.reference(), "run `make docs`"
+    write_tables(tmp_path)
+    monkeypatch.chdir(tmp_path)
+    names = {"np": np} | {name: getattr(soilfuse_calibration, name) for name in soilfuse_calibration.__all__}
+    examples = doctest.DocTestParser().get_doctest(text.replace("```", ""), names, "api", None, 0)
+    outcome = doctest.DocTestRunner().run(examples)
+    assert (outcome.failed, outcome.attempted > 5) == (0, True)

@@ -4,18 +4,14 @@ import subprocess
 import threading
 from contextlib import closing
 from datetime import timedelta
-from pathlib import Path
 
 import numpy as np
 import pytest
 
-from soilfuse_calibration import Model
 from soilfuse_daemon.store import Store
 from soilfuse_drivers.errors import InputError
 from support.processes import soilfuse, wait_for
 from support.station import Lab, stored_results
-
-RELEASED = Path(__file__).parent / "released"
 
 
 @pytest.fixture
@@ -24,36 +20,22 @@ def lab(tmp_path, model_path):
         yield lab
 
 
-@pytest.mark.parametrize("version", [1])
-def test_a_store_and_a_model_of_each_format_open_whole(tmp_path, version):
-    shutil.unpack_archive(RELEASED / f"format-{version}.zip", tmp_path)
-    before = stored_results(tmp_path)
-    soilfuse("repredict", "--model", tmp_path / "station.onnx", "--state", tmp_path)
-    again = stored_results(tmp_path)[len(before) :]
-    assert Model.load(tmp_path / "station.onnx").id == before[0]["model"]
-    assert [result["mode"] for result in again] == ["station", "moving"]
-    for new in again:
-        old = next(result for result in before if result["id"] == new["id"])
-        assert (new["sample"], new["time"], new["revision"]) == (old["sample"], old["time"], old["revision"] + 1)
-        assert new["values"] == pytest.approx(old["values"], rel=0.01)
-
-
 def test_a_newer_store_is_refused_and_left_alone(lab):
     lab.start().stop()
     with closing(sqlite3.connect(lab.state / "store.sqlite")) as database:
-        database.execute("PRAGMA user_version = 2")
+        database.execute("PRAGMA user_version = 99")
     content = (lab.state / "store.sqlite").read_bytes()
-    with pytest.raises(InputError, match=r"format 2.*Upgrade"):
+    with pytest.raises(InputError, match=r"format 99.*Upgrade"):
         lab.start()
     assert (lab.state / "store.sqlite").read_bytes() == content
 
 
 def test_scans_come_back_exactly_as_they_were_stored(lab):
     lab.start().do("reference")
-    scan, store = lab.station.rig.visnir.instrument.read(3), lab.station.store
+    scan, store = lab.station.instruments.visnir.instrument.read(3), lab.station.store
     store.scans.add(9, scan)
     with Store(lab.state) as other:
-        (taken,) = other.scans.of(9).values()
+        (taken,) = map(other.scans.load, other.scans.of(9))
     np.testing.assert_equal(vars(taken.scan), vars(scan))
 
 
@@ -138,7 +120,7 @@ def test_on_a_full_disk_measuring_pauses_publishing_goes_on_and_only_prune_delet
         fired = lab.start().xrf.tube.exposures
         assert "disk is full" in lab.do("measure", sample="d", expect="failed").message
         assert (len(subscriber.results(3)), lab.xrf.tube.exposures, lab.count("scans")) == (3, fired, 18)
-        wait_for(lambda: lab.station.state().backlog == 0)
+        wait_for(lambda: lab.station.status.state().backlog == 0)
         assert "add --yes" in soilfuse("prune", "--state", lab.state, "--job", "default").stdout
         size = (lab.state / "store.sqlite").stat().st_size
         soilfuse("prune", "--state", lab.state, "--job", "default", "--yes")
@@ -149,17 +131,17 @@ def test_on_a_full_disk_measuring_pauses_publishing_goes_on_and_only_prune_delet
 def test_a_disk_that_fills_during_a_scan_does_not_lose_it(small_disk):
     with Lab(small_disk, xrf=None).start() as lab:
         lab.do("reference")
-        read = lab.station.rig.visnir.instrument.read
+        read = lab.station.instruments.visnir.instrument.read
 
         def read_and_fill(frames):
-            lab.station.rig.visnir.instrument.read = read
+            lab.station.instruments.visnir.instrument.read = read
             (lab.state / "ballast").unlink()
-            lab.station.store.shrink()
+            lab.query("PRAGMA wal_checkpoint(TRUNCATE)")
             fill(small_disk)
             threading.Timer(1, (small_disk / "filler").unlink).start()
             return read(frames)
 
-        lab.station.rig.visnir.instrument.read = read_and_fill
+        lab.station.instruments.visnir.instrument.read = read_and_fill
         lab.measure("a")
         assert (lab.count("scans"), lab.count("measurements")) == (2, 1)
 

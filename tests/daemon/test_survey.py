@@ -11,16 +11,16 @@ import numpy as np
 import pytest
 
 from soilfuse_calibration import calibrate, join, read_lab, read_library
-from soilfuse_daemon.acquisition.dialogue import Dialogue
-from soilfuse_daemon.acquisition.track import Track
-from soilfuse_daemon.board import Board
+from soilfuse_daemon.core.dialogue import Dialogue
+from soilfuse_daemon.core.events import Events
+from soilfuse_daemon.instruments.track import Track
 from soilfuse_drivers.emulators.bench import WHITE_DISC, Specimen, library_specimen
 from soilfuse_drivers.emulators.clocks import FastClock
 from soilfuse_drivers.emulators.field import Vehicle
 from soilfuse_drivers.emulators.gnss import GnssEmulator
 from soilfuse_drivers.emulators.synthetic import SyntheticSoil
 from soilfuse_drivers.geography import LocalPlane
-from soilfuse_drivers.gnss import GnssSettings
+from soilfuse_drivers.gnss.receiver import GnssSettings
 from support.data import covered, estimates
 from support.processes import soilfuse, wait_for
 from support.station import SOILS, Lab, stored_results
@@ -34,18 +34,14 @@ def lab(tmp_path, model_path):
         yield lab
 
 
-def newest(lab):
-    return list({result["id"]: result for result in stored_results(lab.state)}.values())
-
-
 def finished(lab):
     lab.do("survey", running=False)
-    return newest(lab)
+    return lab.newest()
 
 
 def test_a_track_is_within_30_cm_despite_late_fixes_and_an_offset_antenna():
     clock = DrivingClock(Vehicle(antenna_ahead_m=3.0))
-    clock.track = Track(GnssSettings(gpsd_host="unused", antenna_ahead_m=3.0), clock, Board())
+    clock.track = Track(GnssSettings(gpsd_host="unused", antenna_ahead_m=3.0), clock, Events())
     clock.advance(160)
     for moment in (*np.linspace(5, 70, 50), *np.linspace(82, 148, 50)):
         fix = clock.track.at(moment)
@@ -72,8 +68,8 @@ def test_at_10_km_h_with_a_1_hz_receiver_results_lie_within_30_cm_of_where_their
         )
         lab.start().do("survey", running=True)
         wait_for(lambda: lab.count("messages") >= 6)
-        results, rig = finished(lab), lab.station.rig
-        seen = [next(iter(rig.results.reduce(n, rig.models["moving"]).values()))[1].seen[1].mean() for n in range(1, 7)]
+        results = finished(lab)
+        seen = [lab.scans(n, "moving")[0].reduced.seen[1].mean() for n in range(1, 7)]
     for result, reflectance in zip(results, seen):
         true = vehicle.pose((reflectance - 0.2) / 0.01)[:2]
         assert np.hypot(*np.subtract(vehicle.plane.metres(result["lat"], result["lon"]), true)) < 0.3
@@ -123,18 +119,18 @@ def test_frames_that_are_not_soil_never_reach_a_result(lab, bad, cause):
     assert "Nothing is being recorded" in wait_for(lambda: lab.warnings().get("survey"))
     results = finished(lab)[:5]
     assert np.mean([estimates(result)[0] for result in results]) == pytest.approx(SOILS[3].attributes()[0], abs=20)
-    checks = json.loads(lab.station.store.value("SELECT checks FROM scans"))
+    checks = json.loads(lab.query("SELECT checks FROM scans"))
     assert (list(checks["screened"]), checks["frames"] >= 7, checks["spread"] < 0.01) == ([cause], True, True)
 
 
 def test_an_overdue_white_flags_the_survey_and_the_next_one_corrects_it(lab):
     lab.bench.lamp_drift_an_hour, soil = -0.03, SOILS[3].specimen()
     drive(start_survey(lab, lambda moment: soil), 10)
-    with lab.station.occupied(Dialogue()):
+    with lab.station.turns.occupied(Dialogue()):
         lab.clock.advance(31 * 60)
     drive(lab, 10)
-    wait_for(lambda: "reference_due" in newest(lab)[-1]["flags"])
-    assert (lab.station.state().state, lab.waiting_for()) == ("surveying", ["reference"])
+    wait_for(lambda: "reference_due" in lab.newest()[-1]["flags"])
+    assert (lab.station.status.state().state, lab.waiting_for()) == ("surveying", ["reference"])
     lab.do("reference")
     results = finished(lab)
     fresh, corrected = results[:8], [result for result in results if result["revision"] == 2]
@@ -238,7 +234,7 @@ def test_a_new_field_goes_from_a_rejected_survey_through_select_and_the_lab_to_a
         soilfuse("calibrate", *labs, "--visnir", folder / "visnir.csv", *state, "--out", tmp_path / "new.onnx")
         assert f"Repredicted {len(surveyed)}" in soilfuse("repredict", *state, "--model", tmp_path / "new.onnx").stdout
         # The last window has no position if emulated time stopped before the next fix.
-        valued = [result for result in newest(lab) if None not in (result["values"]["SOM"], result["lat"])]
+        valued = [result for result in lab.newest() if None not in (result["values"]["SOM"], result["lat"])]
         errors = [result["values"]["SOM"] - truth(result["lat"], result["lon"])[0] for result in valued]
         assert len(valued) > 0.8 * len(surveyed)
         assert np.sqrt(np.mean(np.square(errors))) < 0.85 * table.values[own, 2].std()
@@ -256,7 +252,7 @@ def test_a_rejected_field_is_announced_within_a_minute_and_bags_tie_its_frames_t
         drive(lab, 14)
         lab.clock.real_share = 3  # slowly, while the bag is marked
         wait_for(lambda: lab.do("bag", sample=f"B{len(bags)}", expect=None).status == "ok")
-        place, lab.clock.real_share = lab.station.store.places.find("default", f"B{number}"), 0
+        place, lab.clock.real_share = lab.station.store.places.find("default", f"B{number}").place, 0
         bags.append([f"B{number}", FIELD.soil(*lab.clock.vehicle.plane.metres(*place)).attributes()[0]])
     finished(lab)
     assert "Only 0 results" in soilfuse("map", "--state", lab.state, "--out", tmp_path / "zones.geojson").stdout
@@ -270,13 +266,13 @@ def test_a_rejected_field_is_announced_within_a_minute_and_bags_tie_its_frames_t
         tmp_path / "m.onnx",
     )
     soilfuse("repredict", "--state", lab.state, "--model", tmp_path / "m.onnx")
-    valued = [result for result in newest(lab) if result["values"]["Clay"] and result["lat"]]
+    valued = [result for result in lab.newest() if result["values"]["Clay"] and result["lat"]]
     errors = [
         r["values"]["Clay"] - FIELD.soil(*lab.clock.vehicle.plane.metres(r["lat"], r["lon"])).attributes()[0]
         for r in valued
     ]
-    assert len(valued) > 0.7 * len(newest(lab)) and np.abs(errors).mean() < 25
-    assert lab.measure("B3", in_place=False).lat == lab.station.store.places.find("default", "B3")[0]
+    assert len(valued) > 0.7 * len(lab.newest()) and np.abs(errors).mean() < 25
+    assert lab.measure("B3", in_place=False).lat == lab.station.store.places.find("default", "B3").place[0]
 
 
 def overdue_survey(lab):
@@ -285,7 +281,7 @@ def overdue_survey(lab):
     overdue = {result["id"] for result in finished(lab) if "reference_due" in result["flags"]}
     assert overdue
     lab.bench.ground = None
-    return lambda: [result for result in newest(lab) if result["id"] in overdue]
+    return lambda: [result for result in lab.newest() if result["id"] in overdue]
 
 
 def test_a_white_after_a_restart_does_not_vouch_for_what_was_overdue_before_it(lab):

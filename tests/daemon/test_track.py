@@ -7,12 +7,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from soilfuse_daemon.acquisition.track import Track
-from soilfuse_daemon.board import Board
+from soilfuse_daemon.core.events import Events
+from soilfuse_daemon.instruments.track import Track
 from soilfuse_drivers.emulators.clocks import SteppedClock
 from soilfuse_drivers.emulators.gnss import sentences
 from soilfuse_drivers.geography import LocalPlane
-from soilfuse_drivers.gnss import NmeaDecoder
+from soilfuse_drivers.gnss.receiver import NmeaDecoder
 
 FIELD, NOON, SPEED_M_S = LocalPlane(51.0, 4.0), datetime(2027, 3, 2, 12, tzinfo=UTC), 2.8
 
@@ -20,7 +20,7 @@ FIELD, NOON, SPEED_M_S = LocalPlane(51.0, 4.0), datetime(2027, 3, 2, 12, tzinfo=
 def drive(seconds, metres_off=None, seconds_off=None, without_fix=()):
     """Northwards. Gives each position's error in metres, as seen live and between fixes, or NaN if there is none."""
     clock, decoder, live = SteppedClock(0), NmeaDecoder(), []
-    track = Track(None, clock, Board())
+    track = Track(None, clock, Events())
 
     def error(fix, moment_s):
         return (

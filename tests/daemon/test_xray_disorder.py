@@ -23,11 +23,11 @@ def watch(lab):
 
     def check():
         beam = tube.beam
-        if beam and station.rig.xrays.shown() == "off" and tube.beam is beam:
+        if beam and station.instruments.xrays.shown() == "off" and tube.beam is beam:
             lies.append(beam)
 
     tube.fire = lambda beam: (fire(beam), check())
-    station.board.listeners.append(check)
+    station.events.listeners.append(check)
     return lies
 
 

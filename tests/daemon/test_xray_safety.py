@@ -1,7 +1,6 @@
 """The daemon in its own process, and the emulated tube in this one."""
 
 import os
-import pty
 import select
 import signal
 import subprocess
@@ -11,7 +10,7 @@ from contextlib import suppress
 
 import pytest
 
-from soilfuse_daemon.control_client import NotRunningError
+from soilfuse_daemon.interfaces.control.client import NotRunningError
 from soilfuse_drivers.clock import Clock
 from soilfuse_drivers.emulators.catalogue import XRF_EMULATORS
 from soilfuse_drivers.emulators.clocks import SteppedClock
@@ -47,11 +46,11 @@ def test_sigterm_turns_the_beam_off_and_a_restart_fires_nothing(tmp_path, xrf):
             assert (lab.status()["xrays"], lab.xrf.tube.exposures) == ("off", 1)
 
 
-@pytest.mark.parametrize("sent", [signal.SIGKILL, signal.SIGSTOP])
+@pytest.mark.parametrize("sent", ["SIGKILL", "SIGSTOP"])
 def test_the_mini_x2_goes_off_when_the_daemon_is_killed_or_frozen(tmp_path, sent):
     with Lab(tmp_path, "amptek", None, clock=Clock(), procedure=LONG | {"positions": 1}) as lab, lab.daemon() as daemon:
         thread = fire(lab)
-        os.kill(daemon.pid, sent)
+        os.kill(daemon.pid, signal.Signals[sent])
         wait_for(lambda: lab.xrf.tube.beam is None, 4)
         os.kill(daemon.pid, signal.SIGCONT)
         thread.join(15)
@@ -93,7 +92,7 @@ def test_when_off_cannot_be_confirmed_everything_says_so_and_no_scan_starts(tmp_
     with Lab(tmp_path, clock=SteppedClock(0.01), timeout_s=0.5, procedure=LONG | {"dishes": 1}).start() as lab:
         lab.xrf.faults.inject("unplug", after=2)
         assert "X-RAYS MAY BE ON" in lab.do("measure", sample="a").message
-        assert (lab.xrf.tube.beam is not None, lab.start().station.state().xrays, lab.waiting_for()[0]) == (
+        assert (lab.xrf.tube.beam is not None, lab.start().station.status.state().xrays, lab.waiting_for()[0]) == (
             True,
             "may_be_on",
             "xrays",
@@ -101,7 +100,7 @@ def test_when_off_cannot_be_confirmed_everything_says_so_and_no_scan_starts(tmp_
         for command, arguments in (("measure", {"sample": "b"}), ("reference", {}), ("survey", {"running": True})):
             assert "MAY BE ON" in lab.do(command, expect="failed", **arguments).message
         lab.xrf.faults.clear()
-        wait_for(lambda: lab.station.state().xrays == "off")
+        wait_for(lambda: lab.station.status.state().xrays == "off")
         assert (lab.xrf.tube.beam, lab.xrf.tube.exposures) == (None, 1)
 
 
@@ -110,7 +109,7 @@ def test_the_operators_word_settles_an_instrument_that_stays_away(tmp_path):
         lab.xrf.faults.inject("unplug", after=2)
         lab.measure("a")
         lab.do("xrays-off")
-        assert (lab.start().station.state().xrays, lab.measure("b").sensors) == ("off", ["visnir"])
+        assert (lab.start().station.status.state().xrays, lab.measure("b").sensors) == ("off", ["visnir"])
 
 
 @pytest.mark.parametrize("xrf", ["amptek", "sciaps"])
@@ -153,7 +152,7 @@ def test_the_terminal_fires_nothing_without_an_answer_and_stops_on_ctrl_c(tmp_pa
 
 
 def test_enter_pressed_during_one_scan_does_not_fire_the_next(tmp_path):
-    near, far = pty.openpty()
+    near, far = os.openpty()
 
     def read_until(text):
         seen = b""
@@ -190,19 +189,19 @@ def test_stop_ends_a_scan_that_was_started_on_the_instrument(tmp_path, xrf):
         lab.measure("a")
         lab.clock.real_share = 0.05
         lab.xrf.pull_trigger(Beam(45, 30, 900))
-        wait_for(lambda: lab.xrf.tube.beam and (xrf == "sciaps" or lab.station.state().xrays == "on"))
+        wait_for(lambda: lab.xrf.tube.beam and (xrf == "sciaps" or lab.station.status.state().xrays == "on"))
         lab.do("stop")
-        assert (lab.xrf.tube.beam, lab.station.state().xrays) == (None, "off")
+        assert (lab.xrf.tube.beam, lab.station.status.state().xrays) == (None, "off")
 
 
 def test_a_triggered_scan_whose_link_drops_may_be_on_until_it_is_reached_again(tmp_path):
     with Lab(tmp_path, visnir=None, clock=SteppedClock(0.05), timeout_s=0.5).start() as lab:
         lab.xrf.pull_trigger(Beam(45, 30, 900))
-        wait_for(lambda: lab.station.state().xrays == "on")
+        wait_for(lambda: lab.station.status.state().xrays == "on")
         lab.xrf.faults.inject("unplug")
-        wait_for(lambda: lab.station.state().xrays == "may_be_on")
+        wait_for(lambda: lab.station.status.state().xrays == "may_be_on")
         lab.xrf.faults.clear()
-        wait_for(lambda: lab.station.state().xrays == "off")
+        wait_for(lambda: lab.station.status.state().xrays == "off")
         assert lab.xrf.tube.beam is None
 
 

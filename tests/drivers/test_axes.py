@@ -5,7 +5,6 @@ from hypothesis import strategies as st
 
 from soilfuse_drivers.axes import band_means, rebin, segments, uncovered
 from soilfuse_drivers.geography import LocalPlane
-from soilfuse_drivers.ranks import quantile
 
 
 @given(st.integers(0, 99), st.floats(0.3, 4), st.floats(0.98, 1.02))
@@ -33,9 +32,3 @@ def test_a_band_is_the_mean_of_its_pixels_and_stops_at_a_gap():
 
 def test_a_degree_has_its_published_length():
     assert LocalPlane(45, 179.9995).metres(45.001, -179.9995) == pytest.approx((78.847, 111.132), abs=0.001)
-
-
-@given(st.integers(1, 40), st.floats(0, 1))
-def test_a_quantile_is_numpys(count, share):
-    values = np.random.default_rng(count).normal(size=(count, 3))
-    assert quantile(values, share) == pytest.approx(np.quantile(values, share, axis=0))

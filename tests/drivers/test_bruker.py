@@ -8,7 +8,7 @@ import pytest
 
 from soilfuse_drivers.emulators.bench import Bench
 from soilfuse_drivers.emulators.bruker import BrukerEmulator
-from soilfuse_drivers.emulators.clocks import SteppedClock
+from soilfuse_drivers.emulators.clocks import FastClock, SteppedClock
 from soilfuse_drivers.errors import InputError, InstrumentError, ScanRefusedError
 from soilfuse_drivers.scans import Beam
 from soilfuse_drivers.xrf import bruker
@@ -134,7 +134,7 @@ def test_a_harmless_report_does_not_end_a_scan(rig):
 
 
 def test_only_a_scans_own_spectra_and_complete_count():
-    assay = Assay(began_s=100, earlier_end_s=99, timeout_s=8)
+    assay = Assay(began_s=100, earlier_end_s=99, slowest_s=8)
     assay.hear_complete(100.5)
     assert assay.complete_s is None
     heard = [assay.hear_spectrum(packet, 101 + second) for second, packet in enumerate([9, 1, 2, 2, 3, 5, 6])]
@@ -142,3 +142,35 @@ def test_only_a_scans_own_spectra_and_complete_count():
     assay.earlier_end_s = 99.9
     assay.hear_complete(107.5)  # which the earlier scan could still have sent
     assert (assay.is_over(107.6), assay.is_over(110.3)) == (False, True)
+
+
+@pytest.fixture
+def timed_rig():
+    """In step with the wall at five times its speed, and with a timeout that is shorter than a start-up."""
+    bench = Bench(FastClock(5), on_window=SOILS[0].specimen())
+    with closing(BrukerEmulator(bench)) as emulator:
+        yield emulator, lambda: closing(msgspec.structs.replace(emulator.settings, timeout_s=0.6).connect(bench.clock))
+
+
+def test_a_second_pull_of_the_trigger_is_not_ended_by_the_first_ones_complete(timed_rig):
+    emulator, connected = timed_rig
+    with connected() as driver:
+        emulator.pull_trigger(Beam(40, 10, 9))
+        time.sleep(0.1)
+        driver.poll()
+        time.sleep(2.0)
+        emulator.pull_trigger(Beam(40, 10, 9))
+        time.sleep(0.05)
+        driver.poll()
+        assert emulator.tube.beam and driver.reports_beam()
+
+
+def test_a_short_timeout_does_not_shorten_the_wait_for_a_tube_that_is_still_starting(timed_rig):
+    emulator, connected = timed_rig
+    emulator.start_up_s, stop = 3, threading.Event()
+    with connected() as driver:
+        threading.Timer(0.05, stop.set).start()
+        with pytest.raises(ScanRefusedError):
+            driver.expose(Beam(40, 10, 30), lambda scan: False, stop)
+        driver.ensure_off()
+        assert emulator.tube.beam is None

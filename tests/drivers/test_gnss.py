@@ -1,7 +1,6 @@
 import json
 import os
 import shutil
-import tty
 from contextlib import closing
 from datetime import UTC, date, datetime
 from functools import reduce
@@ -14,7 +13,7 @@ from hypothesis import strategies as st
 
 from soilfuse_drivers.emulators.gnss import sentences
 from soilfuse_drivers.errors import InstrumentError
-from soilfuse_drivers.gnss import GnssReceiver, GnssSettings, NmeaDecoder
+from soilfuse_drivers.gnss.receiver import GnssReceiver, GnssSettings, NmeaDecoder
 from support.processes import background, free_port, is_listening, wait_for
 
 NOON = datetime(2027, 3, 2, 12, tzinfo=UTC)
@@ -90,6 +89,7 @@ def test_an_altered_sentence_never_moves_the_position(at, inserted, removed):
 
 
 def test_a_serial_receiver_joins_split_lines_and_reports_an_unplug():
+    tty = pytest.importorskip("tty")
     near, far = os.openpty()
     tty.setraw(far)
     with closing(GnssReceiver(GnssSettings(serial_port=os.ttyname(far), baud=4800))) as receiver:

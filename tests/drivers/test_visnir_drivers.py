@@ -7,8 +7,8 @@ import msgspec
 import numpy as np
 import pytest
 
-from soilfuse_calibration.layout import Layout
-from soilfuse_calibration.prepare import Preparer, Taken
+from soilfuse_calibration.runtime.layout import Layout
+from soilfuse_calibration.runtime.prepare import Preparer, ReferencedScan
 from soilfuse_drivers.emulators.bench import WHITE_DISC, Bench
 from soilfuse_drivers.emulators.catalogue import VISNIR_EMULATORS
 from soilfuse_drivers.emulators.clocks import SteppedClock
@@ -53,7 +53,7 @@ def take_reference(driver, bench):
 
 
 def error(scan, reference):
-    return np.abs(PREPARER.reduce(Taken(scan, reference)).values / SOILS[0].reflectance(BANDS) - 1).max()
+    return np.abs(PREPARER.reduce(ReferencedScan(scan, reference)).values / SOILS[0].reflectance(BANDS) - 1).max()
 
 
 @pytest.mark.parametrize("brightness", [0.2, 1, 3])
@@ -82,7 +82,7 @@ def test_a_saturated_scan_fails(emulator, bench):
     with connect(emulator, bench) as driver:
         reference = take_reference(driver, bench)
         bench.lamp_brightness = 8
-        reduced = PREPARER.reduce(Taken(driver.read(5), reference))
+        reduced = PREPARER.reduce(ReferencedScan(driver.read(5), reference))
     assert (reduced.values, reduced.flags) == (None, ("saturated:visnir",))
 
 
@@ -104,7 +104,7 @@ def test_a_fault_in_mid_scan_gives_no_wrong_spectrum_and_a_new_link_works(emulat
         reference = take_reference(driver, bench)
         emulator.faults.inject(fault, after=3)
         try:
-            values = PREPARER.reduce(Taken(driver.read(10), reference)).values
+            values = PREPARER.reduce(ReferencedScan(driver.read(10), reference)).values
         except InstrumentError:
             values = None
     assert values is None

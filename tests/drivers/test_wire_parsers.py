@@ -14,8 +14,8 @@ from soilfuse_drivers.emulators.bench import WHITE_DISC, Bench
 from soilfuse_drivers.emulators.catalogue import AsdEmulator, BrukerEmulator, SciApsEmulator
 from soilfuse_drivers.emulators.clocks import SteppedClock
 from soilfuse_drivers.errors import InputError, InstrumentError, ScanRefusedError
-from soilfuse_drivers.links import Link
 from soilfuse_drivers.scans import Beam
+from soilfuse_drivers.transport.links import Link
 from soilfuse_drivers.xrf import bruker, sciaps
 from soilfuse_drivers.xrf.amptek_packets import Request, exchange
 from support.station import SOILS

@@ -51,8 +51,8 @@ def press(page, lab, label):
     from playwright.sync_api import expect
 
     button = page.locator("#prompt").get_by_role("button", name=label)
-    prompt = wait_for(lambda: lab.station.state().prompt)
+    prompt = wait_for(lambda: lab.station.status.state().prompt)
     expect(page.locator("#prompt-text")).to_have_text(prompt.text)
     lab.obey({"kind": prompt.kind, "choices": prompt.choices})
     button.click()
-    wait_for(lambda: lab.station.state().prompt != prompt)
+    wait_for(lambda: lab.station.status.state().prompt != prompt)

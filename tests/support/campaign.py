@@ -12,7 +12,7 @@ import time
 from collections import Counter
 from contextlib import closing, suppress
 
-from soilfuse_daemon.control_client import NotRunningError
+from soilfuse_daemon.interfaces.control.client import NotRunningError
 from soilfuse_drivers.clock import Clock
 from support.broker import Subscriber
 from support.processes import background, wait_for

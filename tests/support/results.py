@@ -1,11 +1,12 @@
 """A store filled with made-up results, for tests of what reads it."""
 
 from contextlib import contextmanager
+from dataclasses import asdict
 
 import numpy as np
 
-from soilfuse_calibration.model import Prediction
-from soilfuse_daemon.results import Results
+from soilfuse_calibration.runtime.model import Prediction
+from soilfuse_daemon.core.messages import Result
 from soilfuse_daemon.store import Store
 from soilfuse_daemon.store.measurements import Measurement
 from soilfuse_drivers.emulators.field import Vehicle
@@ -17,20 +18,38 @@ PLANE = Vehicle().plane
 def filling(state):
     """Gives the store, and a function that adds one result to it at a place in metres."""
     with Store(state, create=True) as store:
-        store.set("station", "test")
-        results = Results(store)
+        store.settings.station = "test"
 
         def add(values, place=None, sample="", job="north", half=20.0, flags=(), time="2027-03-02T09:00:00.000Z"):
             lat, lon = PLANE.degrees(*map(float, place)) if place is not None else (None, None)
             mode = "station" if sample else "moving"
-            measurement = store.measurements.add(
-                Measurement(job, sample, "soil", mode, time, "unstated", lat, lon, lat and 4)
-            )
             lo, hi = ({name: float(value + sign * half) for name, value in values.items()} for sign in (-1, 1))
             prediction = Prediction(dict(values), lo, hi, {}, ("visnir",), "ok", [])
             for flag in flags:
                 prediction.add_flag(flag)
-            return results.publish(measurement, prediction, dict.fromkeys(values, "g/kg"), "0123456789ab", None)
+            labels = {"job": job, "kind": "soil", "mode": mode, "time": time, "lat": lat, "lon": lon}
+            labels["fix_quality"] = None if lat is None else 4
+            with store.transaction():
+                measurement = store.measurements.add(
+                    Measurement(sample=sample, preparation="unstated", stage="done", **labels)
+                )
+                result = Result(
+                    id=measurement.id,
+                    sample=measurement.sample,
+                    **labels,
+                    **asdict(prediction),
+                    units=dict.fromkeys(values, "g/kg"),
+                    model="0123456789ab",
+                    revision=0,
+                    station="",
+                    stream="",
+                    seq=0,
+                )
+                store.results.add_revision(measurement.number, result)
+                store.results.set_recency(measurement.number, measurement.number)
+                store.results.clear(*store.results.stale_among([measurement.number]).values())
+                store.scans.keep_result(measurement.number)  # it has no scans, as if they were pruned
+            return result
 
         yield store, add
 
@@ -44,4 +63,4 @@ def long_survey(state, count, attributes=("Clay", "OC", "pH", "Ca", "Mg")):
                     east, north, _ = vehicle.pose(number * 17_000 / count)
                     level = 250 + 80 * np.sin(east / 90) * np.cos(north / 120)
                     add(dict(zip(attributes, (level + 10 * rng.normal(size=len(attributes))).tolist())), (east, north))
-        store.set("job", "north")
+        store.settings.job = "north"

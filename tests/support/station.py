@@ -6,12 +6,11 @@ from contextlib import ExitStack, closing, contextmanager
 
 import msgspec
 
-from soilfuse_daemon.acquisition.dialogue import Dialogue
-from soilfuse_daemon.commands import execute
-from soilfuse_daemon.config import Config
-from soilfuse_daemon.control_client import NotRunningError, Request
-from soilfuse_daemon.service import running
-from soilfuse_drivers.emulators.bench import NOTHING, WHITE_DISC, Bench
+from soilfuse_daemon.app import running
+from soilfuse_daemon.core.config import parse_config
+from soilfuse_daemon.core.dialogue import Dialogue
+from soilfuse_daemon.interfaces.control.client import NotRunningError, Request
+from soilfuse_drivers.emulators.bench import NOTHING, WHITE_DISC, Bench, Specimen
 from soilfuse_drivers.emulators.catalogue import VISNIR_EMULATORS, XRF_EMULATORS
 from soilfuse_drivers.emulators.clocks import SteppedClock
 from soilfuse_drivers.emulators.synthetic import blank, random_soils
@@ -24,6 +23,7 @@ QUICK = {
     "frames": 10,
     "beams": [{"kv": 15, "ua": 30, "seconds": 20}, {"kv": 45, "ua": 30, "seconds": 20}],
 }
+BRIEF = QUICK | {"positions": 1, "dishes": 1}
 
 
 def stored_results(state):
@@ -57,7 +57,9 @@ class Lab(ExitStack):
 
     def start(self):
         self._running.close()
-        self.station = self._running.enter_context(running(msgspec.convert(self.settings, Config), self.clock))
+        self.station = self._running.enter_context(
+            running(parse_config(self.settings, self.folder / "station.toml"), self.clock)
+        )
         return self
 
     def stop(self):
@@ -75,12 +77,13 @@ class Lab(ExitStack):
         """`answers` gives, for a kind of prompt, its choice or a function that may return one."""
 
         def listen(dialogue, remark):
-            self.remarks += [remark] * bool(remark)
+            if remark:
+                self.remarks.append(remark)
             if (prompt := dialogue.prompt) and not remark:
                 usual, own = self.obey(msgspec.to_builtins(prompt)), (answers or {}).get(prompt.kind)
                 dialogue.answer(prompt.id, (own() if callable(own) else own) or usual)
 
-        response = execute(self.station, command, arguments, Dialogue(listen))
+        response = self.station.commands.execute(command, arguments, Dialogue(listen))
         self.bench.under_probe = NOTHING
         assert expect in (None, response.status), response.message
         return response
@@ -89,14 +92,41 @@ class Lab(ExitStack):
         self.soil = soil.specimen() if soil else self.soil
         return self.do("measure", sample=sample, **options).data
 
+    def measure_nothing(self, sample, choice):
+        """With no soil under either sensor, so that every scan fails."""
+        soil, self.soil = self.soil, NOTHING
+        response = self.do("measure", sample=sample, answers={"used_id": choice, "check_due": "skip"}, expect=None)
+        self.soil = soil
+        return response
+
+    def fail_a_blank(self):
+        clean = self.blank
+        self.blank = Specimen(clean.reflectance, lambda beam, kev: clean.rates(beam, kev) + SOILS[0].rates(beam, kev))
+        assert self.do("blank").data.flags == ["blank_failed"]
+        self.blank = clean
+
     def waiting_for(self):
-        return [notice.code for notice in self.station.state().waiting_for]
+        return [notice.code for notice in self.station.status.state().waiting_for]
 
     def warnings(self):
-        return {notice.code: notice.text for notice in self.station.state().warnings}
+        return {notice.code: notice.text for notice in self.station.status.state().warnings}
 
     def count(self, table):
-        return self.station.store.value(f"SELECT count(*) FROM {table}")
+        return self.query(f"SELECT count(*) FROM {table}")
+
+    def query(self, sql):
+        """One value, read from the file and not through the store's own code."""
+        with closing(sqlite3.connect(self.state / "store.sqlite")) as database:
+            return database.execute(sql).fetchone()[0]
+
+    def scans(self, number, mode="station"):
+        """A measurement's stored scans, as the mode's model checks them."""
+        station = self.station
+        return station.resolver.checker.stored(station.store.scans.of(number), station.models[mode])
+
+    def newest(self):
+        """Each measurement's newest published revision, in the order first published."""
+        return list({result["id"]: result for result in stored_results(self.state)}.values())
 
     def write_config(self):
         path = self.folder / "station.toml"

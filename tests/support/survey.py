@@ -6,7 +6,7 @@ from functools import lru_cache
 from soilfuse_drivers.emulators.clocks import SteppedClock
 from soilfuse_drivers.emulators.field import SyntheticField, Vehicle
 from soilfuse_drivers.emulators.gnss import sentences
-from soilfuse_drivers.gnss import NmeaDecoder
+from soilfuse_drivers.gnss.receiver import NmeaDecoder
 from support.processes import wait_for
 
 FIELD = SyntheticField()
@@ -44,7 +44,7 @@ class DrivingClock(SteppedClock):
 def start_survey(lab, ground=None):
     lab.bench.ground = ground or lab.clock.ground
     lab.start()
-    lab.clock.track = lab.station.rig.track
+    lab.clock.track = lab.station.instruments.track
     lab.do("survey", running=True)
     return lab
 

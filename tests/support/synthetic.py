@@ -7,7 +7,7 @@ from functools import cache
 import numpy as np
 
 from soilfuse_calibration import calibrate, join
-from soilfuse_calibration.model_info import Provenance
+from soilfuse_calibration.runtime.model_info import Provenance
 from soilfuse_daemon.demo.programme import synthetic_library
 
 

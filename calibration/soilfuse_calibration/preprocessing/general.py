@@ -8,7 +8,7 @@ import numpy as np
 from msgspec import Meta
 from scipy import sparse
 
-from soilfuse_calibration.expression import concat
+from soilfuse_calibration.graph.expression import concat
 from soilfuse_calibration.preprocessing.training import Signal, Step, Training
 from soilfuse_drivers.axes import segments
 from soilfuse_drivers.errors import InputError

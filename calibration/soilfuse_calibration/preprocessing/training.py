@@ -9,9 +9,9 @@ from functools import cached_property
 import msgspec
 import numpy as np
 
-from soilfuse_calibration.expression import CHUNK_ROWS, Expr, concat, evaluate
-from soilfuse_calibration.layout import Layout
-from soilfuse_calibration.picked_rows import Rows
+from soilfuse_calibration.graph.expression import CHUNK_ROWS, Expr, concat, evaluate
+from soilfuse_calibration.graph.picked_rows import Rows
+from soilfuse_calibration.runtime.layout import Layout
 from soilfuse_drivers.scans import Array, Sensor
 
 

@@ -5,8 +5,8 @@ from typing import Literal
 import numpy as np
 from scipy import sparse
 
-from soilfuse_calibration.counting_noise import library_seconds
-from soilfuse_calibration.expression import Expr, concat
+from soilfuse_calibration.graph.expression import Expr, concat
+from soilfuse_calibration.preprocessing.counting_noise import library_seconds
 from soilfuse_calibration.preprocessing.general import TINY, Positive
 from soilfuse_calibration.preprocessing.peaks import MeanSpectrum, Window
 from soilfuse_calibration.preprocessing.training import Signal, Step, Training

@@ -8,7 +8,7 @@ import msgspec
 
 from soilfuse_calibration.plotly_script import plotly_script
 from soilfuse_calibration.report import charts, tables
-from soilfuse_calibration.validation import Calibration
+from soilfuse_calibration.validation.calibration import Calibration
 
 
 def render_report(calibration: Calibration) -> str:

@@ -9,9 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from soilfuse_calibration.report.tables import SENSOR_NAMES, title
-from soilfuse_calibration.validation import CHOSEN, Calibration
-from soilfuse_drivers.scans import Array, Sensor
+from soilfuse_calibration.report.tables import title
+from soilfuse_calibration.validation.calibration import Calibration
+from soilfuse_calibration.validation.method_scores import CHOSEN
+from soilfuse_drivers.scans import SENSOR_NAMES, Array, Sensor
 
 Figure = dict[str, Any]
 Chart = tuple[str, Figure]

@@ -5,12 +5,13 @@ from html import escape
 
 import numpy as np
 
-from soilfuse_calibration.methods import FUSIONS
-from soilfuse_calibration.model_info import Attribute
-from soilfuse_calibration.notes import listed
-from soilfuse_calibration.validation import CHOSEN, Calibration
+from soilfuse_calibration.methods.registry import METHODS
+from soilfuse_calibration.runtime.model_info import Attribute
+from soilfuse_calibration.runtime.notes import listed
+from soilfuse_calibration.validation.calibration import Calibration
+from soilfuse_calibration.validation.method_scores import CHOSEN
+from soilfuse_drivers.scans import SENSOR_NAMES
 
-SENSOR_NAMES = {"visnir": "vis-NIR", "xrf": "XRF"}
 NO_SKILL = "no skill: withheld"
 _FEW_SAMPLES = 30
 _LARGE_ERROR = 3.5  # times the RMSE
@@ -23,9 +24,9 @@ def title(attribute: Attribute) -> str:
 def lead(calibration: Calibration) -> str:
     model = calibration.model
     sensors = " and ".join(SENSOR_NAMES[sensor] for sensor in model.layout.sensors)
-    synthetic = "synthetic " * calibration.data.library.provenance.synthetic
+    synthetic = "synthetic " if calibration.data.library.provenance.synthetic else ""
     coverage = f" The 90 % intervals covered {100 * calibration.coverage:.0f} %." if calibration.coverage else ""
-    caution = " With so few samples, these scores are rough." * (len(calibration.data.ids) < _FEW_SAMPLES)
+    caution = " With so few samples, these scores are rough." if len(calibration.data.ids) < _FEW_SAMPLES else ""
     return (
         f"{len(calibration.data.ids)} {synthetic}samples, {sensors}, recipe {model.regressor_.recipe_.name}. "
         f"Validation: {calibration.validation}. The domain check rejected "
@@ -79,14 +80,16 @@ def summary_rows(calibration: Calibration) -> list[dict[str, str]]:
 
 def summary(calibration: Calibration) -> str:
     rows = summary_rows(calibration)
-    return _table(list(rows[0]), [[(text, "warning" * (text == NO_SKILL)) for text in row.values()] for row in rows])
+    return _table(
+        list(rows[0]), [[(text, "warning" if text == NO_SKILL else "") for text in row.values()] for row in rows]
+    )
 
 
 def methods(calibration: Calibration) -> str:
     scores = calibration.scores
     least = {name: min(own[name].rmse for own in scores.values()) for name in scores[CHOSEN]}
     rows = [
-        [(method, ""), *((_number(s.rmse), "best" * (s.rmse == least[name])) for name, s in own.items())]
+        [(method, ""), *((_number(s.rmse), "best" if s.rmse == least[name] else "") for name, s in own.items())]
         for method, own in scores.items()
     ]
     return _table(["RMSE", *least], rows)
@@ -112,7 +115,7 @@ def attribute_details(calibration: Calibration, column: int) -> str:
         lines.append(f"{SENSOR_NAMES[sensor]} PLS: view {choice.name}, {choice.components} components{kept}.")
     for name, weights in fit.fusion_weights.items():
         lines.append(
-            f"{name} weights: {', '.join(f'{member} {w:.2f}' for member, w in zip(FUSIONS[name][1], weights))}."
+            f"{name} weights: {', '.join(f'{member} {w:.2f}' for member, w in zip(METHODS[name].members, weights))}."
         )
     if fit.residual_correlation is not None:
         lines.append(f"The two sensors' residuals correlate at {fit.residual_correlation:.2f}.")

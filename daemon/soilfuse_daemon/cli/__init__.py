@@ -4,7 +4,6 @@ Exit codes: 0 done, 1 the work failed, 2 wrong input or usage.
 """
 
 import os
-import sqlite3
 import sys
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
@@ -29,6 +28,6 @@ def main() -> None:
             file=sys.stderr,
         )
         sys.exit(1)
-    except (OSError, sqlite3.Error) as error:
+    except OSError as error:
         print(f"The disk or the store failed: {error}.", file=sys.stderr)
         sys.exit(1)

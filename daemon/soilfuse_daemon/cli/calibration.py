@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from typer import Argument, Option, Typer
 
 from soilfuse_daemon.cli import options as o
-from soilfuse_drivers.output import replacing
+from soilfuse_drivers.io.output import replacing
 
 if TYPE_CHECKING:
-    from soilfuse_calibration.validation import Calibration
+    from soilfuse_calibration.validation.calibration import Calibration
 
 app = Typer()
 
@@ -69,10 +69,10 @@ def calibrate(
 
     import msgspec
 
-    from soilfuse_calibration.tables.ids import read_ids
-    from soilfuse_calibration.tables.lab import read_lab
-    from soilfuse_calibration.training_set import join
-    from soilfuse_daemon.calibration_sources import read_sources
+    from soilfuse_calibration.data.tables.ids import read_ids
+    from soilfuse_calibration.data.tables.lab import read_lab
+    from soilfuse_calibration.data.training_set import join
+    from soilfuse_daemon.prediction.calibration_sources import read_sources
 
     if state is None:
         o.check_no_selection(job, since, until, mode)
@@ -99,12 +99,12 @@ def calibrate(
     from rich.console import Console
     from rich.progress import Progress
 
-    from soilfuse_calibration import validation
+    from soilfuse_calibration import workflow
     from soilfuse_calibration.report import render_report
 
     with Progress(console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()) as bar:
         task = bar.add_task("Calibrating", total=1.0)
-        calibration = validation.calibrate(
+        calibration = workflow.calibrate(
             data, recipe, method, validate, lambda share: bar.advance(task, share), anywhere, trust_lab
         )
     contents = {
@@ -136,9 +136,9 @@ def predict(
     o.check_outputs([out], [model, visnir, *(xrf or ())])
     from collections import Counter
 
-    from soilfuse_calibration.flags import REJECTIONS, advice, name_of
-    from soilfuse_calibration.model import Model
-    from soilfuse_calibration.prediction_table import predict_library, write_predictions
+    from soilfuse_calibration.data.prediction_table import predict_library, write_predictions
+    from soilfuse_calibration.runtime.flags import Effect, Flag, advice, flag_of
+    from soilfuse_calibration.runtime.model import Model
 
     loaded = Model.load(model)
     with o.id_columns(ids) as id_columns:
@@ -151,10 +151,9 @@ def predict(
         f"Wrote {len(predictions)} samples to {out}: "
         f"{', '.join(f'{count} {quality}' for quality, count in qualities.most_common())}."
     )
-    for flag, count in Counter(
-        flag for p in predictions for flag in p.flags if name_of(flag) in (*REJECTIONS, "new_field", "moist_soil")
-    ).most_common():
-        print(f"{count} {flag}: {advice(flag)}")
+    for flag, count in Counter(flag for each in predictions for flag in each.flags).most_common():
+        if flag_of(flag).effect is Effect.REJECTS or flag in (Flag.NEW_FIELD, Flag.MOIST_SOIL):
+            print(f"{count} {flag}: {advice(flag)}")
 
 
 @app.command()
@@ -181,7 +180,7 @@ def inspect(
 @app.command()
 def recipe(name: Literal["auto", "javadi2021", "tavares2021"]) -> None:
     """Print a shipped recipe, to copy and edit."""
-    from soilfuse_calibration.recipe import shipped_text
+    from soilfuse_calibration.methods.recipe import shipped_text
 
     print(shipped_text(name), end="")
 
@@ -196,8 +195,8 @@ def _print_summary(calibration: "Calibration") -> None:
     from rich.console import Console
     from rich.table import Table
 
-    from soilfuse_calibration.notes import listed
     from soilfuse_calibration.report.tables import lead, summary_rows
+    from soilfuse_calibration.runtime.notes import listed
 
     _print_notes(calibration.data.notes)
     if calibration.dropped:

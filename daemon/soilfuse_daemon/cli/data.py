@@ -1,9 +1,11 @@
 """Commands on a station's store: export, map, select, repredict and prune. They work while it runs."""
 
+import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option, Typer
+from typer import Option, Typer, confirm
 
 from soilfuse_daemon.cli import options as o
 from soilfuse_drivers.errors import InputError
@@ -25,7 +27,7 @@ def export(
     config: o.ConfigFile = o.DEFAULT_CONFIG,
 ) -> None:
     """Write results or spectra to files."""
-    from soilfuse_daemon.maps.export import export_results, export_spectra
+    from soilfuse_daemon.fields.export import export_results, export_spectra
     from soilfuse_daemon.store import Store
 
     if not (out or spectra):
@@ -59,10 +61,10 @@ def make_map(
     config: o.ConfigFile = o.DEFAULT_CONFIG,
 ) -> None:
     """Interpolate an attribute over a field, with its uncertainty."""
-    from soilfuse_daemon.maps import picture
-    from soilfuse_daemon.maps.field_map import ZONES_TITLE, NoValuesError, attribute_map, zone_map
-    from soilfuse_daemon.maps.grid import read_boundary
-    from soilfuse_daemon.maps.writers import check_format
+    from soilfuse_daemon.fields import picture
+    from soilfuse_daemon.fields.field_map import ZONES_TITLE, NoValuesError, attribute_map, zone_map
+    from soilfuse_daemon.fields.grid import read_boundary
+    from soilfuse_daemon.fields.writers import check_format
     from soilfuse_daemon.store import Store
 
     for path in out:
@@ -70,7 +72,7 @@ def make_map(
     o.check_outputs(out, [boundary])
     outline, cause = read_boundary(boundary) if boundary else None, ""
     with Store(o.state_folder(state, config)) as store:
-        if job is None and len(jobs := store.measurements.jobs()) > 1 and not (since or until or boundary):
+        if job is None and len(jobs := store.jobs.names()) > 1 and not (since or until or boundary):
             raise InputError(f"The store has several jobs: {', '.join(jobs)}. Name one with --job.")
         chosen, title = o.selection(job, since, until), job or ", ".join(jobs[:3])
         try:
@@ -112,10 +114,10 @@ def select(
     """Propose which scanned samples to send to the lab, spread over spectra and space."""
     import numpy as np
 
-    from soilfuse_calibration.sampling import select_samples
-    from soilfuse_daemon.maps.writers import Field, Layer, write_layer
+    from soilfuse_calibration.data.sampling import select_samples
+    from soilfuse_daemon.fields.writers import Field, Layer, write_layer
+    from soilfuse_daemon.prediction.stored_library import library_of, stored_samples, thinned
     from soilfuse_daemon.store import Store
-    from soilfuse_daemon.store_library import library_of, stored_samples, thinned
     from soilfuse_drivers.geography import LocalPlane
 
     o.check_outputs([out], [visnir, *(xrf or ())])
@@ -129,10 +131,10 @@ def select(
         with Store(o.state_folder(state, config)) as store:
             samples = stored_samples(store, o.selection(job, since, until, mode))
             # A point of a survey is of use only if someone can walk back to it.
-            samples = [s for s in samples if s.mode == "station" or s.lat is not None] or samples
+            samples = [s for s in samples if s.mode == "station" or s.place] or samples
             library = library_of(store, thinned(samples, 4000))
         names = library.short_ids if len({sample.job for sample in samples}) == 1 else {}
-        places = {s.id: (s.lat, s.lon) for s in samples if s.lat is not None and s.lon is not None}
+        places = {s.id: s.place for s in samples if s.place}
     library = library.rows([sample for sample, row in zip(library.ids, library.spectra) if np.isfinite(row).all()])
     if len(library.ids) < max(count, 2):
         raise InputError(
@@ -152,11 +154,9 @@ def select(
     if waypoints := [s for s in samples if s.mode == "moving" and s.id in picked] if places else []:
         with Store(o.state_folder(state, config)) as store, store.transaction():
             for each in waypoints:  # so that its bag can be measured under the same id
-                store.places.add(each.job, each.sample, each.lat, each.lon)
-    print(
-        f"Send these {len(rows)} of {len(library.ids)} samples to the lab, "
-        f"under these ids{f'; they are in {out}' * bool(out)}."
-    )
+                store.places.add(each.job, each.sample, each.place)
+    where = f"; they are in {out}" if out else ""
+    print(f"Send these {len(rows)} of {len(library.ids)} samples to the lab, under these ids{where}.")
     for row in rows:
         print("\t".join(str(cell) for cell in row if cell is not None))
 
@@ -168,26 +168,25 @@ def repredict(
     since: o.Since = None,
     until: o.Until = None,
     mode: o.OnlyMode = None,
+    yes: Annotated[bool, Option("--yes", help="Go ahead although results would lose values or attributes.")] = False,
     state: o.State = None,
     config: o.ConfigFile = o.DEFAULT_CONFIG,
 ) -> None:
-    """Run stored scans through a model, and publish the results as new revisions."""
-    from soilfuse_calibration.model import Model
-    from soilfuse_calibration.model_info import MOST_MODEL_BYTES
-    from soilfuse_daemon.reprediction import repredict_stored
+    """Run stored scans through a model, and publish what changes as new revisions. It asks before losing a value."""
+    from soilfuse_calibration.runtime.model_info import MOST_MODEL_BYTES
+    from soilfuse_daemon.prediction.reprediction import ADD_YES, Reprediction
     from soilfuse_daemon.store import Store
-    from soilfuse_drivers.text import read_bytes
+    from soilfuse_drivers.io.text import read_bytes
 
     content = read_bytes(model, MOST_MODEL_BYTES)
-    loaded = Model(content, str(model))
     with Store(o.state_folder(state, config)) as store:
-        qualities, skipped = repredict_stored(store, loaded, content, str(model), o.selection(job, since, until, mode))
-    counts = ", ".join(f"{count} {quality}" for quality, count in qualities.most_common())
-    left = f" {skipped} keep their results, because the model cannot use their scans." * bool(skipped)
-    print(
-        f"Repredicted {qualities.total()} measurements with model {loaded.id}: "
-        f"{counts}.{left} The station publishes the revisions."
-    )
+        plan = Reprediction(store, content, str(model), o.selection(job, since, until, mode))
+        if (losses := plan.losses()) and not yes:
+            if not sys.stdin.isatty():
+                raise InputError(f"{losses} {ADD_YES}")
+            confirm(f"{losses} Go ahead?", abort=True)
+        plan.apply()
+    print(plan.summary())
 
 
 @app.command()
@@ -201,15 +200,21 @@ def prune(
     config: o.ConfigFile = o.DEFAULT_CONFIG,
 ) -> None:
     """Delete raw scans to free the disk. Their results stay, and can never be predicted again."""
+    from soilfuse_daemon.core.errors import DiskFullError
+    from soilfuse_daemon.prediction.resolver import Resolver
     from soilfuse_daemon.store import Store
 
     if not (job or until):
         raise InputError("Say which scans to delete, with --job or --until.")
     with Store(o.state_folder(state, config)) as store:
-        numbers = store.measurements.numbers(o.selection(job, since, until, mode))
+        numbers = store.measurements.finished(o.selection(job, since, until, mode))
         if yes:
-            store.scans.delete(numbers)
-            print(f"Deleted the raw scans of {len(numbers)} measurements. {store.free_bytes() / 1e6:,.0f} MB is free.")
+            with suppress(DiskFullError):  # what is stale is passed over, and the rest makes room
+                Resolver(store).resolve_all()
+            pruned = len(numbers) - store.scans.prune(numbers)
+            print(f"Deleted the raw scans of {pruned} measurements. {store.free_bytes() / 1e6:,.0f} MB is free.")
+            if pruned < len(numbers):
+                print(f"{len(numbers) - pruned} were being measured or revised, and are left. Run this again.")
         else:
             print(
                 f"This would delete the raw scans of {len(numbers)} measurements for good. "

@@ -50,13 +50,13 @@ def demo(
 
     import msgspec
 
-    from soilfuse_calibration.model import Model
-    from soilfuse_calibration.model_info import MOST_MODEL_BYTES
-    from soilfuse_calibration.tables.lab import read_lab
+    from soilfuse_calibration.data.tables.lab import read_lab
+    from soilfuse_calibration.runtime.model import Model
+    from soilfuse_calibration.runtime.model_info import MOST_MODEL_BYTES
     from soilfuse_daemon import service
     from soilfuse_daemon.cli.display import result_line
     from soilfuse_daemon.demo import DemoOptions, programme, run_demo
-    from soilfuse_drivers.text import read_bytes
+    from soilfuse_drivers.io.text import read_bytes
 
     host, _, port = (broker or "").rpartition(":")
     if broker and not (host and port.isdecimal() and 0 < int(port) < 65536):

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from soilfuse_calibration.flags import advice
+from soilfuse_calibration.runtime.flags import advice
 
 _XRAYS = {"off": "off", "on": "ON", "may_be_on": "MAY BE ON"}
 

@@ -16,7 +16,7 @@ def read_scans(file: Path, unit: VisNirUnit | None, config: Path | None) -> list
     """With a configuration, column text is tried against each watched folder's layout."""
     layouts: list[ColumnLayout | None] = []
     if config:
-        from soilfuse_daemon.config import load_config
+        from soilfuse_daemon.core.config import load_config
 
         layouts = [folder.columns for folder in load_config(config).folders.values() if folder.columns]
     *earlier, last = layouts or [None]
@@ -42,7 +42,7 @@ def scan_object(recorded: Recorded) -> dict[str, Any]:
 
 
 def describe_scan(recorded: Recorded) -> str:
-    from soilfuse_calibration.xrf_checks import check_xrf
+    from soilfuse_calibration.runtime.xrf_checks import check_xrf
 
     scan = recorded.scan
     if isinstance(scan, XrfScan):
@@ -64,7 +64,7 @@ def describe_scan(recorded: Recorded) -> str:
 
 
 def describe_model(file: Path) -> object:
-    from soilfuse_calibration.model import Model
-    from soilfuse_daemon.predictor import Predictor
+    from soilfuse_calibration.runtime.model import Model
+    from soilfuse_daemon.prediction.predictor import Predictor
 
     return Predictor(Model.load(file)).summary()

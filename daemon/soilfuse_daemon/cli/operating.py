@@ -11,6 +11,8 @@ app = Typer()
 
 Sample = Annotated[str, Argument(help="The sample's id.")]
 InJob = Annotated[str | None, Option(help="By default, the current job.")]
+Replicate = Annotated[int | None, Option(min=1, help="Only this replicate, counted in the order measured.")]
+Through = Annotated[str | None, Option(help="The last of a run of survey points, of which SAMPLE is the first.")]
 
 
 def _send(state: Path | None, config: Path, command: str, /, **arguments: Any) -> Any:
@@ -76,15 +78,29 @@ def job(
 
 
 @app.command()
-def void(sample: Sample, job: InJob = None, state: o.State = None, config: o.ConfigFile = o.DEFAULT_CONFIG) -> None:
-    """Withdraw a measurement. Its scans are kept."""
-    _send(state, config, "void", sample=sample, job=job)
+def void(
+    sample: Sample,
+    job: InJob = None,
+    replicate: Replicate = None,
+    through: Through = None,
+    state: o.State = None,
+    config: o.ConfigFile = o.DEFAULT_CONFIG,
+) -> None:
+    """Withdraw a measurement, one replicate, or a run of survey points. The scans are kept."""
+    _send(state, config, "void", sample=sample, job=job, replicate=replicate, through=through)
 
 
 @app.command()
-def unvoid(sample: Sample, job: InJob = None, state: o.State = None, config: o.ConfigFile = o.DEFAULT_CONFIG) -> None:
+def unvoid(
+    sample: Sample,
+    job: InJob = None,
+    replicate: Replicate = None,
+    through: Through = None,
+    state: o.State = None,
+    config: o.ConfigFile = o.DEFAULT_CONFIG,
+) -> None:
     """Bring back the last voided measurement of this id."""
-    _send(state, config, "unvoid", sample=sample, job=job)
+    _send(state, config, "unvoid", sample=sample, job=job, replicate=replicate, through=through)
 
 
 @app.command()
@@ -98,6 +114,19 @@ def relabel(
 ) -> None:
     """Correct a measurement's id or job."""
     _send(state, config, "relabel", sample=sample, to=to, job=job, to_job=to_job)
+
+
+@app.command()
+def move(
+    sample: Sample,
+    to_job: Annotated[str, Option(help="The job that they belong to.")],
+    through: Through = None,
+    job: InJob = None,
+    state: o.State = None,
+    config: o.ConfigFile = o.DEFAULT_CONFIG,
+) -> None:
+    """Move a run of survey points to another job, with their bags and waypoints."""
+    _send(state, config, "move", sample=sample, through=through, job=job, to_job=to_job)
 
 
 @app.command()
@@ -127,15 +156,18 @@ def positions(
     table: Annotated[Path, Argument(help="A table of id, lat and lon, such as `select` writes.")],
     job: InJob = None,
     ids: o.Ids = None,
+    replace_fixes: Annotated[
+        bool, Option("--replace-fixes", help="Also for samples that were measured in place, with a GNSS fix.")
+    ] = False,
     state: o.State = None,
     config: o.ConfigFile = o.DEFAULT_CONFIG,
 ) -> None:
     """Give positions to samples that are measured away from where they were taken."""
-    from soilfuse_calibration.tables.positions import read_positions
+    from soilfuse_calibration.data.tables.positions import read_positions
 
     with o.id_columns(ids) as id_columns:
         places = read_positions(table, id_columns)
-    _send(state, config, "positions", places=places, job=job)
+    _send(state, config, "positions", places=places, job=job, replace_fixes=replace_fixes)
 
 
 @app.command()
@@ -143,8 +175,8 @@ def model(file: Path, mode: o.Mode = "station", state: o.State = None, config: o
     """Install a model without a restart. If it fails its checks, the old one stays."""
     from base64 import b64encode
 
-    from soilfuse_calibration.model_info import MOST_MODEL_BYTES
-    from soilfuse_drivers.text import read_bytes
+    from soilfuse_calibration.runtime.model_info import MOST_MODEL_BYTES
+    from soilfuse_drivers.io.text import read_bytes
 
     _send(
         state,

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from typer import Option
 
 from soilfuse_drivers.errors import InputError
-from soilfuse_drivers.output import check_writable
+from soilfuse_drivers.io.output import check_writable
 
 if TYPE_CHECKING:
-    from soilfuse_calibration.library import Library
-    from soilfuse_calibration.model import Model
-    from soilfuse_calibration.tables.id_column import IdColumns
+    from soilfuse_calibration.data.library import Library
+    from soilfuse_calibration.data.tables.id_column import IdColumns
+    from soilfuse_calibration.runtime.model import Model
     from soilfuse_daemon.store.measurements import Selection
     from soilfuse_drivers.scans import Beam
 
@@ -59,7 +59,7 @@ def state_folder(state: Path | None, config: Path) -> Path:
     """Reads the one key, since the whole configuration would load every driver."""
     import msgspec
 
-    from soilfuse_drivers.text import read_toml
+    from soilfuse_drivers.io.text import read_toml
 
     class Located(msgspec.Struct):
         state: str = "state"
@@ -94,7 +94,7 @@ def selection(job: str | None, since: str | None, until: str | None, mode: Mode 
 @contextmanager
 def id_columns(names: list[str] | None) -> Iterator["IdColumns"]:
     """For the block that reads every table."""
-    from soilfuse_calibration.tables.id_column import IdColumns
+    from soilfuse_calibration.data.tables.id_column import IdColumns
 
     columns = IdColumns(names or ())
     yield columns
@@ -114,13 +114,13 @@ def spectra(
 ) -> "Library":
     from msgspec.structs import replace
 
-    from soilfuse_calibration.library_files import read_library
+    from soilfuse_calibration.data.library_files import read_library
     from soilfuse_drivers.files.folder import FolderSettings, name_pattern
     from soilfuse_drivers.scans import Sensor
 
     naming: dict[Sensor, FolderSettings] = {"visnir": FolderSettings(path=""), "xrf": FolderSettings(path="")}
     if config:
-        from soilfuse_daemon.config import load_config
+        from soilfuse_daemon.core.config import load_config
 
         naming |= load_config(config).folders
     if pattern and name_pattern(pattern):
@@ -146,7 +146,7 @@ def _beam(text: str) -> "Beam":
 
 
 def _moment(text: str | None, option: str, days_if_date: int) -> str | None:
-    from soilfuse_daemon.messages import timestamp
+    from soilfuse_daemon.core.messages import timestamp
 
     if text is None:
         return None

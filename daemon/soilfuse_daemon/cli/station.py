@@ -9,7 +9,7 @@ from typer import Argument, Exit, Option, Typer
 
 from soilfuse_daemon.cli import options as o
 from soilfuse_drivers.errors import InputError
-from soilfuse_drivers.output import replacing
+from soilfuse_drivers.io.output import replacing
 
 app = Typer()
 
@@ -37,8 +37,8 @@ def init(config: o.ConfigFile = o.DEFAULT_CONFIG) -> None:
 @app.command()
 def doctor(config: o.ConfigFile = o.DEFAULT_CONFIG) -> None:
     """Try the instruments, the broker, the model, the clock and the disk. It never fires the tube."""
-    from soilfuse_daemon.config import load_config
-    from soilfuse_daemon.doctor import examine
+    from soilfuse_daemon.core.config import load_config
+    from soilfuse_daemon.maintenance.doctor import examine
     from soilfuse_drivers.clock import Clock
 
     passed = True
@@ -58,10 +58,11 @@ def run(
     import logging
 
     from soilfuse_daemon import service
-    from soilfuse_daemon.config import load_config
+    from soilfuse_daemon.app import running
+    from soilfuse_daemon.core.config import load_config
     from soilfuse_drivers.clock import Clock
-    from soilfuse_drivers.output import check_writable
-    from soilfuse_drivers.trace import record_to
+    from soilfuse_drivers.io.output import check_writable
+    from soilfuse_drivers.transport.trace import record_to
 
     settings = load_config(config)
     if trace:
@@ -69,18 +70,18 @@ def run(
     record_to(trace)
     service.log_to_stderr()
     stop, log = service.stop_on_signals(), logging.getLogger(__name__)
-    with service.running(settings, Clock()) as station:
+    with running(settings, Clock()) as station:
         log.info("Station %s is running on %s.", settings.station, settings.state)
         if link := station.page_link:
             # The token is shown to a person, and never written to a log.
             is_secret = "?token=" in link and not sys.stderr.isatty()
             log.info("The operator's page: %s", "see `soilfuse link`" if is_secret else link)
-        for notice in station.state().waiting_for:
+        for notice in station.status.state().waiting_for:
             if notice.code not in ("xrf", "visnir"):  # those are logged as they change
                 log.warning("%s", notice.text)
         service.supervise(station, stop)
-    if station.rig.xrays and station.rig.xrays.state != "off":
-        from soilfuse_daemon.acquisition.xrays import MAY_BE_ON
+    if station.instruments.xrays and station.instruments.xrays.state != "off":
+        from soilfuse_daemon.instruments.xrays import MAY_BE_ON
 
         log.error("%s", MAY_BE_ON)
         raise Exit(1)
@@ -95,8 +96,8 @@ def link(
     """Print the link to the operator's page, and its QR code."""
     import segno
 
-    from soilfuse_daemon.config import load_config
-    from soilfuse_daemon.web import access
+    from soilfuse_daemon.core.config import load_config
+    from soilfuse_daemon.interfaces.web import access
 
     settings = load_config(config)
     if not settings.web.enabled:
@@ -119,7 +120,7 @@ def backup(
     out: Annotated[Path, Option(help="The zip file to write.")], config: o.ConfigFile = o.DEFAULT_CONFIG
 ) -> None:
     """Copy the store, the models and the configuration to one file. The station may be running."""
-    from soilfuse_daemon.backup import back_up
+    from soilfuse_daemon.maintenance.backup import back_up
 
     print(back_up(config, out))
 
@@ -129,7 +130,7 @@ def restore(
     archive: Annotated[Path, Argument(help="A file from `backup`.")], config: o.ConfigFile = o.DEFAULT_CONFIG
 ) -> None:
     """Put a backup in place, as on a new card. Nothing is overwritten."""
-    from soilfuse_daemon.backup import restore as restore_backup
+    from soilfuse_daemon.maintenance.backup import restore as restore_backup
 
     print(restore_backup(archive, config))
 
@@ -139,7 +140,7 @@ def schemas(out: Annotated[Path, Option(help="The folder to write them to.")]) -
     """Write a JSON Schema for each MQTT message."""
     import json
 
-    from soilfuse_daemon.mqtt.schemas import json_schemas
+    from soilfuse_daemon.interfaces.mqtt.schemas import json_schemas
 
     out.mkdir(parents=True, exist_ok=True)
     for name, schema in json_schemas().items():

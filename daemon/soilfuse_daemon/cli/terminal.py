@@ -11,7 +11,7 @@ from typing import Any
 
 from typer import Exit
 
-from soilfuse_daemon.control_client import Request
+from soilfuse_daemon.interfaces.control.client import Request
 
 
 def converse(state: Path, name: str, arguments: dict[str, Any]) -> Any:
@@ -24,7 +24,8 @@ def converse(state: Path, name: str, arguments: dict[str, Any]) -> Any:
                 print(("\n" if doing else "") + event["remark"], flush=True)
             if event and event["doing"] != doing:
                 doing = event["doing"]
-                print(doing, end="\n" * bool(doing), flush=True)
+                if doing:
+                    print(doing, flush=True)
             if event.get("progress") and sys.stdout.isatty():
                 print(f"  {100 * event['progress']:3.0f} %", end="\r", flush=True)
             if event and event["prompt"] != prompt and (prompt := event["prompt"]):
@@ -40,20 +41,19 @@ def converse(state: Path, name: str, arguments: dict[str, Any]) -> Any:
 
 
 def _default(prompt: dict[str, Any]) -> str | None:
-    """What Enter alone means. Replacing a sample is never the default."""
-    return None if prompt["kind"] == "used_id" else str(prompt["choices"][0])
+    """What Enter alone means. Replacing a sample, or saying where it is from, has no default."""
+    return None if prompt["kind"] in ("used_id", "other_place") else str(prompt["choices"][0])
 
 
 def _question(prompt: dict[str, Any]) -> str:
     others = [choice for choice in prompt["choices"] if choice != _default(prompt)]
-    enter = (
-        "Enter FIRES X-RAYS"
-        if prompt["fires"]
-        else "Enter tries again"
-        if prompt["kind"] == "retry"
-        else "Enter goes on"
-    )
-    return f"{prompt['text']}\n[{f'{enter}; or t' if _default(prompt) else 'T'}ype {', '.join(others)}] "
+    if _default(prompt) is None:
+        return f"{prompt['text']}\n[Type {', '.join(others)}] "
+    if prompt["fires"]:
+        enter = "Enter FIRES X-RAYS"
+    else:
+        enter = "Enter tries again" if prompt["kind"] == "retry" else "Enter goes on"
+    return f"{prompt['text']}\n[{enter}; or type {', '.join(others)}] "
 
 
 def _answer(request: Request, keyboard: "_Keyboard", prompt: dict[str, Any], line: str | None) -> None:

@@ -6,13 +6,15 @@ from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
 
-from soilfuse_calibration.model import Model
-from soilfuse_daemon import config
+from soilfuse_calibration.runtime.flags import Flag
+from soilfuse_calibration.runtime.model import Model
+from soilfuse_daemon.app import running
+from soilfuse_daemon.core import config
+from soilfuse_daemon.core.messages import Mode, Result
 from soilfuse_daemon.demo.broker import loopback_broker, subscriber
-from soilfuse_daemon.demo.operator import Hands, Operator
+from soilfuse_daemon.demo.operator import Operator, SampleLoader
 from soilfuse_daemon.demo.programme import Programme
-from soilfuse_daemon.messages import Mode, Result
-from soilfuse_daemon.service import running, supervise
+from soilfuse_daemon.service import supervise
 from soilfuse_daemon.store import Store
 from soilfuse_daemon.store.lock import exclusive
 from soilfuse_drivers.emulators.catalogue import VISNIR_EMULATORS, XRF_EMULATORS
@@ -20,7 +22,7 @@ from soilfuse_drivers.emulators.clocks import FastClock, SteppedClock
 from soilfuse_drivers.emulators.field import Vehicle
 from soilfuse_drivers.emulators.gnss import GnssEmulator
 from soilfuse_drivers.errors import InputError
-from soilfuse_drivers.output import replacing
+from soilfuse_drivers.io.output import replacing
 
 STATION = "demo"
 
@@ -74,19 +76,21 @@ def run_demo(
             visnir=visnir.settings if visnir else None,
             gnss=gnss.settings if gnss else None,
             procedure=config.Procedure(beams=beams, fixed_time=options.fixed_time, preparation=preparation),
-            checks=config.Checks(blank_every=0),
-            survey=config.Survey(preparation=preparation),
+            checks=config.CheckSettings(blank_every=0),
+            survey=config.SurveySettings(preparation=preparation),
             mqtt=mqtt,
             web=config.Web(enabled=options.web, port=0),
         )
         shown = stack.enter_context(subscriber(mqtt, f"soilfuse/{STATION}/result", show))
-        flags = ["synthetic"] * programme.is_synthetic + ["emulated_position"] * is_moving
+        flags = [Flag.SYNTHETIC] if programme.is_synthetic else []
+        if is_moving:
+            flags.append(Flag.EMULATED_POSITION)
         station = stack.enter_context(running(settings, clock, flags))
         say(f"{programme.description} The instruments are emulators.")
         say(f"Results arrive below over MQTT, from {host}:{port} on soilfuse/{STATION}/result.")
         if station.page_link:
             say(f"The operator's page: {station.page_link}")
-        operator = Operator(station, Hands(station, programme, bench, gnss), options.samples, shown, stop)
+        operator = Operator(station, SampleLoader(station, programme, bench, gnss), options.samples, shown, stop)
         if not options.manual:
             station.workers.repeat("operator", operator.drive if is_moving else operator.measure)
         supervise(station, stop)
@@ -97,11 +101,9 @@ def run_demo(
 def _claim(state: Path, programme: Programme) -> None:
     """Emulated scans must never join a real station's."""
     with exclusive(state), Store(state, create=True) as store:
-        if store.setting("station", STATION) != STATION:
-            raise InputError(
-                f"{state} belongs to station {store.setting('station')}. Give the demo a folder of its own."
-            )
-        store.set("survey", "")
+        if store.settings.station not in ("", STATION):
+            raise InputError(f"{state} belongs to station {store.settings.station}. Give the demo a folder of its own.")
+        store.settings.is_surveying = False
         path = state / "station.onnx"
         if path.exists() and path.read_bytes() != programme.model_bytes:
             path.replace(path.with_suffix(f".{Model.load(path).id}.onnx"))

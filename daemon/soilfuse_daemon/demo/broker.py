@@ -10,9 +10,9 @@ from contextlib import contextmanager, suppress
 
 import msgspec
 
-from soilfuse_daemon.config import Mqtt
-from soilfuse_daemon.messages import Result
-from soilfuse_daemon.mqtt.link import BrokerError, Link
+from soilfuse_daemon.core.config import Mqtt
+from soilfuse_daemon.core.messages import Result
+from soilfuse_daemon.interfaces.mqtt.link import BrokerError, Link
 
 _HOST = "127.0.0.1"  # amqtt would otherwise listen on every interface
 

@@ -1,4 +1,4 @@
-"""The demo's scripted operator, and the hands that load the emulated instruments for it or for a visitor."""
+"""The demo's scripted operator, and what loads the emulated instruments for it or for a visitor."""
 
 import threading
 import time
@@ -6,12 +6,12 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
-from soilfuse_daemon.acquisition.dialogue import Dialogue
-from soilfuse_daemon.acquisition.measuring import REPLACE
-from soilfuse_daemon.acquisition.sitting import SKIP
-from soilfuse_daemon.commands import execute
+from soilfuse_daemon.acquisition.stationary.measuring import REPLACE
+from soilfuse_daemon.acquisition.stationary.session import SKIP
+from soilfuse_daemon.app import Station
+from soilfuse_daemon.core.dialogue import Dialogue
+from soilfuse_daemon.core.messages import Mode
 from soilfuse_daemon.demo.programme import Programme
-from soilfuse_daemon.station import Station
 from soilfuse_drivers.emulators.bench import NOTHING, WHITE_DISC, Bench, Specimen
 from soilfuse_drivers.emulators.field import SyntheticField
 from soilfuse_drivers.emulators.gnss import GnssEmulator
@@ -24,8 +24,8 @@ _STOP_EVERY_S = 240.0  # of driving
 _LIBRARY_STRIP_S = 5.0
 
 
-class Hands:
-    """Whoever answers a prompt, these have already done what it asks."""
+class SampleLoader:
+    """Whoever answers a prompt, this has already done what it asks."""
 
     def __init__(self, station: Station, programme: Programme, bench: Bench, gnss: GnssEmulator | None) -> None:
         self.programme, self.gnss = programme, gnss
@@ -34,17 +34,13 @@ class Hands:
         self._soil = lru_cache(8)(lambda east, north: field.soil(east, north).specimen())
         if gnss:
             bench.ground = self._ground
-        station.board.listeners.append(self._follow)
+        station.events.listeners.append(self._follow)
 
-    def measured(self, mode: str = "station") -> int:
-        return int(
-            self._station.store.value(
-                "SELECT count(*) FROM measurements WHERE mode = ? AND kind = 'soil' AND stage = 'done'", mode
-            )
-        )
+    def measured(self, mode: Mode = "station") -> int:
+        return self._station.store.measurements.count_finished_soil(mode)
 
     def _follow(self) -> None:
-        dialogue, bench = self._station.dialogue, self._bench
+        dialogue, bench = self._station.turns.dialogue, self._bench
         if self.gnss:
             self.gnss.halt(standing=dialogue is not None or not self._station.survey.running)
         if dialogue is None:
@@ -69,17 +65,22 @@ class Operator:
     """With a number of `samples`, it sets `stop` once the store holds them and the broker has them all."""
 
     def __init__(
-        self, station: Station, hands: Hands, samples: int | None, shown: Callable[[], int], stop: threading.Event
+        self,
+        station: Station,
+        loader: SampleLoader,
+        samples: int | None,
+        shown: Callable[[], int],
+        stop: threading.Event,
     ) -> None:
         self.failure: Exception | None = None
-        self._station, self._hands, self._samples, self._shown, self._stop = station, hands, samples, shown, stop
+        self._station, self._loader, self._samples, self._shown, self._stop = station, loader, samples, shown, stop
         self._own: Dialogue | None = None
         self._visitor_s = -_VISITOR_S
         self._has_started = False
-        station.board.listeners.append(self._notice_visitor)
+        station.events.listeners.append(self._notice_visitor)
 
     def measure(self) -> None:
-        ids, done = self._hands.programme.ids, self._hands.measured()
+        ids, done = self._loader.programme.ids, self._loader.measured()
         if self._samples is not None and done >= self._samples:
             self._finish()
             return
@@ -89,8 +90,8 @@ class Operator:
         self._stop.wait(0 if self._samples else _BETWEEN_SAMPLES_S)
 
     def drive(self) -> None:
-        station, gnss = self._station, self._hands.gnss
-        if self._samples is not None and self._hands.measured("moving") >= self._samples:
+        station, gnss = self._station, self._loader.gnss
+        if self._samples is not None and self._loader.measured("moving") >= self._samples:
             self._do("survey", running=False)
             self._finish()
         elif not self._has_started:
@@ -98,14 +99,15 @@ class Operator:
             self._do("survey", running=True)
             self._has_started = True
         elif gnss and station.survey.running and not self._samples and time.monotonic() - self._visitor_s > _VISITOR_S:
-            if station.rig.whites and station.rig.whites.due():
+            if station.instruments.white_is_due():
                 self._do("reference")
-            if gnss.driven_s(station.rig.clock.monotonic()) > _STOP_EVERY_S * (number := self._hands.measured() + 1):
+            if gnss.driven_s(station.clock.monotonic()) > _STOP_EVERY_S * (number := self._loader.measured() + 1):
                 self._do("measure", sample=f"stop-{number}")
         self._stop.wait(0.05)
 
     def _finish(self) -> None:
-        state = self._station.state()
+        self._station.resolver.resolve_all()
+        state = self._station.status.state()
         if state.backlog:
             self._stop.wait(0.05)
             return
@@ -117,17 +119,17 @@ class Operator:
 
     def _do(self, name: str, /, **arguments: Any) -> None:
         self._own = Dialogue(_answer)
-        response = execute(self._station, name, arguments, self._own)
+        response = self._station.commands.execute(name, arguments, self._own)
         if (
             response.status != "ok"
             and self._samples
-            and not (self._stop.is_set() or self._station.dialogue or self._own.stop.is_set())
+            and not (self._stop.is_set() or self._station.turns.dialogue or self._own.stop.is_set())
         ):
             self.failure = InstrumentError(response.message)
             self._stop.set()
 
     def _notice_visitor(self) -> None:
-        if self._station.dialogue not in (None, self._own) and not self._samples:
+        if self._station.turns.dialogue not in (None, self._own) and not self._samples:
             self._visitor_s = time.monotonic()
 
 

@@ -6,13 +6,13 @@ from functools import cached_property
 
 import numpy as np
 
-from soilfuse_calibration.layout import Layout
-from soilfuse_calibration.library import Library
-from soilfuse_calibration.model import Model
-from soilfuse_calibration.model_info import Provenance
-from soilfuse_calibration.prepare import Preparer, Taken
-from soilfuse_calibration.tables.lab import Lab
-from soilfuse_daemon.config import JAVADI_BEAMS, Procedure
+from soilfuse_calibration.data.library import Library
+from soilfuse_calibration.data.tables.lab import Lab
+from soilfuse_calibration.runtime.layout import Layout
+from soilfuse_calibration.runtime.model import Model
+from soilfuse_calibration.runtime.model_info import Provenance
+from soilfuse_calibration.runtime.prepare import Preparer, ReferencedScan
+from soilfuse_daemon.core.config import JAVADI_BEAMS, Procedure
 from soilfuse_drivers.clock import Clock
 from soilfuse_drivers.emulators import synthetic
 from soilfuse_drivers.emulators.bench import Bench, Specimen, library_specimen
@@ -65,7 +65,7 @@ def synthetic_library(count: int, seed: int, beams: Sequence[Beam] | None = None
         for beam in totals:
             counts = rng.poisson(soil.rates(beam, energies) * beam.duration_s)
             scans.append(XrfScan(counts, 0, energies[1], beam.duration_s, None, beam.voltage_kv, beam.current_ua))
-        rows.append(preparer.pool([preparer.reduce(Taken(scan)) for scan in scans]).row)
+        rows.append(preparer.pool([preparer.reduce(ReferencedScan(scan)) for scan in scans]).row)
     ids = [f"synthetic-{seed}-{number}" for number in range(1, count + 1)]
     library = Library(
         "the synthetic library",
@@ -157,8 +157,8 @@ def _plausible_beam(energies: Array, rates: Array, seconds: float, others: Seque
 
 
 def _calibrated(library: Library, lab: Lab) -> bytes:
-    from soilfuse_calibration.training_set import join
-    from soilfuse_calibration.validation import calibrate
+    from soilfuse_calibration.data.training_set import join
+    from soilfuse_calibration.workflow import calibrate
 
     # The soils that are played come from the library's own fields, and have no true position to show it.
     validate = "cv:1x5" if library.provenance.synthetic else None

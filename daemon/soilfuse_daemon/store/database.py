@@ -1,30 +1,29 @@
-"""Opening the store, its transactions, and its room on the disk."""
+"""The SQLite file: opening it, its transactions, and its room on the disk. Only the store's own modules use this."""
 
 import os
-import secrets
 import shutil
 import sqlite3
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
-from importlib.resources import files
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
+from soilfuse_daemon.core.errors import DiskFullError
+from soilfuse_daemon.store.errors import store_error
+from soilfuse_daemon.store.lock import is_in_use
+from soilfuse_daemon.store.migrations import APPLICATION_ID, FORMAT_VERSION, migrate
 from soilfuse_daemon.store.sharing import make_folder, share
 from soilfuse_drivers.errors import InputError
 
-FORMAT_VERSION = 1
 FILE_NAME = "store.sqlite"
-_APPLICATION_ID = int.from_bytes(b"soil")
 _BALLAST_BYTES = 16_000_000  # on a full disk even deleting fails, so this is given up to get going again
-
-
-class DamagedStoreError(InputError):
-    """The file is there, and SQLite cannot read it."""
+_BUSY_S = 30.0
 
 
 class Database:
+    """Whoever may `create` it holds the state folder's lock."""
+
     def __init__(self, folder: Path, create: bool) -> None:
         self.folder, self.path = folder, folder / FILE_NAME
         if not create and not self.path.is_file():
@@ -41,19 +40,9 @@ class Database:
         try:
             self.keep_ballast(lay=create)
             self._prepare(create)
-        except BaseException as error:
+        except BaseException:
             self._connection.close()
-            if getattr(error, "sqlite_errorcode", None) in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
-                raise DamagedStoreError(
-                    f"{self.path} is damaged: {error}. Keep it, and restore a backup to another folder."
-                ) from error
             raise
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
 
     def close(self) -> None:
         with self._lock:
@@ -62,7 +51,10 @@ class Database:
     def rows(self, sql: str, *values: Any) -> list[Any]:
         """Always fetched whole: one unfinished cursor would make the write-ahead log grow without bound."""
         with self._lock:
-            return self._connection.execute(sql, values).fetchall()
+            try:
+                return self._connection.execute(sql, values).fetchall()
+            except sqlite3.DatabaseError as error:
+                raise self._translated(error) from error
 
     def value(self, sql: str, *values: Any) -> Any:
         found = self.rows(sql, *values)
@@ -78,51 +70,26 @@ class Database:
             self._connection.executemany(sql, rows)
 
     @contextmanager
-    def transaction(self) -> Iterator[None]:
-        """On the disk when the outermost block ends. Blocks may nest."""
+    def transaction(self, flush: bool = True) -> Iterator[None]:
+        """On the disk when the outermost block ends. Blocks may nest.
+
+        Without `flush`, a power cut may undo it, until the next transaction that does flush.
+        """
         with self._lock:
             if self._connection.in_transaction:
                 yield
                 return
-            self._connection.execute("BEGIN IMMEDIATE")
             try:
-                yield
-                self._connection.commit()
-            except BaseException as error:
-                self._connection.rollback()
-                if getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_FULL:
-                    self._ballast.unlink(missing_ok=True)
-                raise
-
-    def setting(self, key: str, default: str = "") -> str:
-        return str(self.value("SELECT value FROM settings WHERE key = ?", key) or default)
-
-    def set(self, key: str, value: str) -> None:
-        self.run("INSERT OR REPLACE INTO settings VALUES (?, ?)", key, value)
-
-    def forget(self, key: str) -> None:
-        """Does not wait for the disk, so a power cut may bring the setting back."""
-        with self._lock:
-            self.rows("PRAGMA synchronous = NORMAL")
-            try:
-                self.run("DELETE FROM settings WHERE key = ?", key)
+                if not flush:
+                    self._connection.execute("PRAGMA synchronous = NORMAL")
+                self._connection.execute("BEGIN IMMEDIATE")
+                with self._connection:  # commits, or rolls back
+                    yield
+            except sqlite3.DatabaseError as error:
+                raise self._translated(error) from error
             finally:
-                self.rows("PRAGMA synchronous = FULL")
-
-    def start_stream(self) -> None:
-        self.set("stream", secrets.token_hex(4))
-
-    def prove_writable(self) -> None:
-        """SQLite opens a file that it may not write without a word. A full disk passes, since the station says so."""
-        try:
-            self.set("last write test", secrets.token_hex(4))
-        except sqlite3.OperationalError as error:
-            if error.sqlite_errorcode == sqlite3.SQLITE_FULL:
-                return
-            raise InputError(
-                f"The store in {self.folder} cannot be written ({error}), so no scan could be kept. Check that its "
-                f"disk is not read-only, and give the folder to the station's user: sudo chown -R USER {self.folder}"
-            ) from error
+                if not flush:
+                    self._connection.execute("PRAGMA synchronous = FULL")
 
     def free_bytes(self) -> int:
         return shutil.disk_usage(self.folder).free
@@ -138,27 +105,33 @@ class Database:
                     file.writelines(bytes(_BALLAST_BYTES // 100) for _ in range(100))
 
     def shrink(self) -> None:
+        """Gives the room of deleted rows back to the disk."""
         with self._lock:
-            self._connection.executescript("PRAGMA incremental_vacuum; PRAGMA wal_checkpoint(TRUNCATE);")
+            try:
+                self._connection.executescript("PRAGMA incremental_vacuum; PRAGMA wal_checkpoint(TRUNCATE);")
+            except sqlite3.DatabaseError as error:
+                raise self._translated(error) from error
 
-    def problems(self) -> list[str]:
-        """What SQLite's own check of the whole file finds."""
-        try:
-            return [text for (text,) in self.rows("PRAGMA integrity_check(5)") if text != "ok"]
-        except sqlite3.DatabaseError as error:
-            return [str(error)]
+    def _translated(self, error: sqlite3.Error) -> Exception:
+        translated = store_error(error, self.path)
+        if isinstance(translated, DiskFullError):
+            self._ballast.unlink(missing_ok=True)
+        return translated
 
     def _connect(self) -> sqlite3.Connection:
         """SQLite makes its log and its index under whoever comes first, with the rights of the store's own file."""
         address, is_uri = str(self.path), False
         log, index = (self.path.with_name(f"{FILE_NAME}-{ending}") for ending in ("wal", "shm"))
-        if self.path.exists() and not os.access(self.path, os.W_OK) and not log.exists():
+        if self._is_read_only() and not log.exists():
             # Someone who may only read could not remove those two, and the owner could not write them.
             address, is_uri = f"{self.path.resolve().as_uri()}?immutable=1", True
-        connection = sqlite3.connect(address, timeout=30, isolation_level=None, check_same_thread=False, uri=is_uri)
+        connection = sqlite3.connect(address, _BUSY_S, isolation_level=None, check_same_thread=False, uri=is_uri)
         for path in (self.path, log, index):
             share(path)
         return connection
+
+    def _is_read_only(self) -> bool:
+        return self.path.exists() and not os.access(self.path, os.W_OK)
 
     def _prepare(self, create: bool) -> None:
         version, is_empty = self.value("PRAGMA user_version"), not self.value("SELECT count(*) FROM sqlite_schema")
@@ -167,18 +140,32 @@ class Database:
                 f"{self.path} has store format {version}, and this soilfuse reads up to {FORMAT_VERSION}. "
                 "Upgrade soilfuse."
             )
-        if not (is_empty and create) and self.value("PRAGMA application_id") != _APPLICATION_ID:
+        if not (is_empty and create) and self.value("PRAGMA application_id") != APPLICATION_ID:
             raise InputError(f"{self.path} is not a soilfuse store. Give another state folder.")
         if is_empty:
             self.rows("PRAGMA auto_vacuum = INCREMENTAL")  # so that deleting scans gives the room back
         self.rows("PRAGMA journal_mode = WAL")
         self.rows("PRAGMA synchronous = FULL")
-        self.rows("PRAGMA cache_size = -500")  # kB; the system's own cache holds the rest
         self.rows("PRAGMA journal_size_limit = 8000000")
-        if is_empty:
-            self._connection.executescript(
-                f"BEGIN; {files(__package__).joinpath('schema.sql').read_text(encoding='utf-8')}"
-                f"INSERT INTO settings VALUES ('stream', '{secrets.token_hex(4)}');"
-                f"PRAGMA application_id = {_APPLICATION_ID}; PRAGMA user_version = {FORMAT_VERSION}; COMMIT;"
-            )
+        if version < FORMAT_VERSION:
+            self._upgrade(create)
         self.rows("SELECT * FROM measurements ORDER BY number DESC LIMIT 1")
+
+    def _upgrade(self, holds_the_lock: bool) -> None:
+        try:
+            if self._is_read_only() and not holds_the_lock:
+                self._work_on_a_copy()
+            elif not holds_the_lock and is_in_use(self.folder):
+                raise InputError(f"An older soilfuse is running on {self.folder}. Restart the station first.")
+            migrate(self._connection)
+            if self._is_read_only():
+                self.rows("PRAGMA query_only = ON")
+        except sqlite3.DatabaseError as error:
+            raise self._translated(error) from error
+
+    def _work_on_a_copy(self) -> None:
+        """An older store on a card that is write-protected is read through a temporary copy."""
+        copy = sqlite3.connect("", isolation_level=None, check_same_thread=False)
+        with closing(self._connection):
+            self._connection.backup(copy)
+        self._connection = copy

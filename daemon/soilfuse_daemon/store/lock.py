@@ -28,3 +28,13 @@ def exclusive(folder: Path) -> Iterator[None]:
         yield
     finally:
         lock.release()
+
+
+def is_in_use(folder: Path) -> bool:
+    if not (folder / "lock").exists():
+        return False
+    try:
+        with exclusive(folder):
+            return False
+    except InputError as error:
+        return error.__cause__ is None

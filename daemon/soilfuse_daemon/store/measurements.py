@@ -1,24 +1,31 @@
-"""Measurements: what was measured, when and where, and its newest result."""
+"""Measurements: what was measured, when and where, and what has been said of it since."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, fields
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, fields, replace
 from typing import Any, Literal
 
-import msgspec
 from ulid import ULID
 
-from soilfuse_calibration.area import Place
-from soilfuse_calibration.model_info import Preparation
-from soilfuse_daemon.messages import Kind, Mode, Result
+from soilfuse_calibration.runtime.area import Place
+from soilfuse_calibration.runtime.flags import Flag
+from soilfuse_calibration.runtime.model_info import Preparation
+from soilfuse_daemon.core.messages import Kind, Mode
 from soilfuse_daemon.store.database import Database
 
-_PAGE = 2000
+Stage = Literal["scanning", "waiting", "done"]  # it may wait for files, and has a result once it is done
+PAGE_ROWS = 2000
 _BY_ID = "job = ? AND sample = ? AND +kind = 'soil'"
-_RESULT = msgspec.json.Decoder(Result)
+_ON_THE_TRACK = "job = ? AND mode = 'moving' AND lat IS NOT NULL AND NOT voided"
 
 
-@dataclass(slots=True)
+@dataclass(frozen=True, slots=True)
 class Measurement:
+    """`lat` and `lon` are its live fix. `flags` are those that neither its scans nor any other fact can tell.
+
+    `replaces` is the measurement that it has yet to take over from. `kept_message` is its result when its scans were
+    pruned. The store gives it its `id`, `number` and `first_scan`.
+    """
+
     job: str
     sample: str
     kind: Kind
@@ -29,40 +36,36 @@ class Measurement:
     lon: float | None = None
     fix_quality: int | None = None
     speed_m_s: float | None = None
-    flags: str = ""
-    stage: Literal["scanning", "waiting", "done"] = "scanning"
+    flags: frozenset[Flag] = frozenset()
+    stage: Stage = "scanning"
     voided: bool = False
+    model: str | None = None
+    replaces: int | None = None
+    kept_message: int | None = None
     revision: int = 0
     message: int | None = None
+    first_scan: int = 0
     id: str = ""
     number: int = 0
 
     @property
-    def place(self) -> Place | None:
-        return real_place(self.lat, self.lon, self.flags)
-
-
-def real_place(lat: float | None, lon: float | None, flags: str) -> Place | None:
-    return None if lat is None or lon is None or "emulated_position" in flags else (lat, lon)
+    def fix(self) -> Place | None:
+        return None if self.lat is None or self.lon is None else (self.lat, self.lon)
 
 
 @dataclass(frozen=True)
 class Selection:
-    """Soil that has not been voided. `since` and `until` are timestamps, and `until` is not included."""
+    """Soil, by default without what is voided. `since` and `until` are timestamps, and `until` is not included."""
 
     job: str | None = None
     since: str | None = None
     until: str | None = None
     mode: Mode | None = None
-
-    def where(self) -> tuple[str, list[str]]:
-        terms = {"job = ?": self.job, "time >= ?": self.since, "time < ?": self.until, "mode = ?": self.mode}
-        given = {term: value for term, value in terms.items() if value is not None}
-        return " AND ".join(["kind = 'soil' AND NOT voided", *given]), list(given.values())
+    with_voided: bool = False
 
 
 _NAMES = [field.name for field in fields(Measurement)]
-_COLUMNS = ", ".join(_NAMES)
+_COLUMNS, _FLAGS = ", ".join(_NAMES), _NAMES.index("flags")
 
 
 class Measurements:
@@ -70,109 +73,144 @@ class Measurements:
         self._db = database
 
     def add(self, measurement: Measurement) -> Measurement:
-        """A moving measurement with no sample id is named after its number."""
+        """In the transaction that adds its first scan. One with no sample id is named after its number."""
         with self._db.transaction():
-            measurement.id = str(ULID())
-            measurement.number = (
-                self._db.value("SELECT seq FROM sqlite_sequence WHERE name = 'measurements'") or 0
-            ) + 1
-            measurement.sample = measurement.sample or f"p{measurement.number}"
-            values = [getattr(measurement, name) for name in _NAMES]
+            last = dict(self._db.rows("SELECT name, seq FROM sqlite_sequence"))
+            number = last.get("measurements", 0) + 1
+            sample, first_scan = measurement.sample or f"p{number}", last.get("scans", 0) + 1
+            stored = replace(measurement, id=str(ULID()), number=number, sample=sample, first_scan=first_scan)
+            values = [getattr(stored, name) for name in _NAMES]
+            values[_FLAGS] = _text(stored.flags)
             self._db.run(f"INSERT INTO measurements ({_COLUMNS}) VALUES ({', '.join('?' * len(values))})", *values)
-        return measurement
+        return stored
 
-    def update(self, number: int, **changes: Any) -> None:
-        self._db.run(
-            f"UPDATE measurements SET {', '.join(f'{name} = ?' for name in changes)} WHERE number = ?",
-            *changes.values(),
-            number,
-        )
+    def relabel(self, number: int, job: str, sample: str) -> None:
+        self._update_on_the_track([number], job=job, sample=sample)
 
-    def set_flag(self, number: int, flag: str, present: bool = True) -> None:
+    def move(self, numbers: Sequence[int], job: str) -> None:
+        self._update_on_the_track(numbers, job=job)
+
+    def set_voided(self, numbers: Sequence[int], voided: bool) -> None:
+        self._update_on_the_track(numbers, voided=voided)
+
+    def set_stage(self, number: int, stage: Stage) -> None:
+        self._update([number], stage=stage)
+
+    def assign_model(self, numbers: Sequence[int], model: str | None) -> None:
+        self._update(numbers, model=model)
+
+    def stand_alone(self, number: int) -> None:
+        """It is no longer a replacement that has yet to take over."""
+        self._update([number], replaces=None)
+
+    def set_flag(self, number: int, flag: Flag, present: bool = True) -> None:
         with self._db.transaction():
-            others = [each for each in self.get(number).flags.split() if each != flag]
-            self.update(number, flags=" ".join(others + [flag] * present))
+            flags = self.get(number).flags
+            if present != (flag in flags):
+                self._update([number], flags=_text(flags ^ {flag}))
 
     def get(self, number: int) -> Measurement:
-        return self.where("number = ?", number)[0]
-
-    def where(self, condition: str, *values: Any) -> list[Measurement]:
-        return [
-            Measurement(*row)
-            for row in self._db.rows(f"SELECT {_COLUMNS} FROM measurements WHERE {condition}", *values)
-        ]
+        return self._where("number = ?", number)[0]
 
     def find(self, job: str, sample: str) -> Measurement | None:
         """The soil that has this id now."""
-        found = self.where(f"{_BY_ID} AND NOT voided ORDER BY number DESC LIMIT 1", job, sample)
-        return found[0] if found else None
+        return next(iter(self._where(f"{_BY_ID} AND NOT voided ORDER BY number DESC LIMIT 1", job, sample)), None)
 
     def last_voided(self, job: str, sample: str) -> Measurement | None:
         """A void is a measurement's last message, unless it has none because it waits for files."""
-        found = self.where(f"{_BY_ID} AND voided ORDER BY message DESC NULLS FIRST LIMIT 1", job, sample)
-        return found[0] if found else None
+        found = self._where(f"{_BY_ID} AND voided ORDER BY message DESC NULLS FIRST LIMIT 1", job, sample)
+        return next(iter(found), None)
 
-    def surveyed_place(self, job: str) -> Place | None:
-        """Where this job's survey last had a fix."""
-        recent = f"SELECT * FROM measurements WHERE job = ? AND mode = 'moving' ORDER BY number DESC LIMIT {_PAGE}"
-        found = self._db.rows(f"SELECT lat, lon, flags FROM ({recent}) WHERE lat IS NOT NULL LIMIT 1", job)
-        return real_place(*found[0]) if found else None
+    def survey_point(self, job: str, sample: str) -> Measurement | None:
+        """Voided or not."""
+        return next(iter(self._where(f"{_BY_ID} AND +mode = 'moving'", job, sample)), None)
+
+    def survey_points(self, job: str, first: int, last: int) -> list[Measurement]:
+        return self._where("job = ? AND mode = 'moving' AND number BETWEEN ? AND ? ORDER BY number", job, first, last)
+
+    def latest_survey_points(self, job: str, most: int) -> list[Measurement]:
+        return self._where("job = ? AND mode = 'moving' AND NOT voided ORDER BY number DESC LIMIT ?", job, most)
+
+    def nearest_on_the_track(self, job: str, number: int) -> Measurement | None:
+        """The job's last survey point with a fix before this measurement, or else its first."""
+        index = "INDEXED BY measurements_on_the_track"
+        found = self._where(f"{_ON_THE_TRACK} AND number < ? ORDER BY number DESC LIMIT 1", job, number, index=index)
+        return next(iter(found or self._where(f"{_ON_THE_TRACK} ORDER BY number LIMIT 1", job, index=index)), None)
+
+    def at_stage(self, stage: Stage, most: int = -1) -> list[Measurement]:
+        """The newest that are not done. The first term lets SQLite use the index of those."""
+        return self._where("stage != 'done' AND stage = ? AND NOT voided ORDER BY number DESC LIMIT ?", stage, most)
+
+    def last_trusted_time(self) -> str:
+        sql = "SELECT time FROM measurements WHERE NOT instr(flags, ?) ORDER BY number DESC LIMIT 1"
+        return self._db.value(sql, Flag.CLOCK_UNSURE) or ""
 
     def has(self, job: str, mode: Mode) -> bool:
-        return bool(self.where("job = ? AND mode = ? LIMIT 1", job, mode))
+        return bool(self._where("job = ? AND mode = ? LIMIT 1", job, mode))
 
-    def numbers(self, selection: Selection) -> list[int]:
-        """Of those that are finished."""
-        return [number for page in self.pages(", stage", selection) for number, stage in page if stage == "done"]
+    def count(self) -> int:
+        return int(self._db.value("SELECT count(*) FROM measurements"))
 
-    def results(self, selection: Selection) -> Iterator[list[Result]]:
-        """Pages of newest revisions, in the order measured."""
-        for page in self.pages(", (SELECT payload FROM messages WHERE messages.id = message)", selection):
-            yield [_RESULT.decode(payload) for _, payload in page if payload]
+    def count_finished_soil(self, mode: Mode) -> int:
+        sql = "SELECT count(*) FROM measurements WHERE mode = ? AND kind = 'soil' AND stage = 'done'"
+        return int(self._db.value(sql, mode))
 
-    def pages(self, columns: str, selection: Selection) -> Iterator[list[Any]]:
-        """Rows of the number and these columns, a page at a time, so that memory stays flat and no lock is held."""
-        condition, values = selection.where()
-        sql = (
-            f"SELECT number{columns} FROM measurements NOT INDEXED WHERE number > ? AND {condition} ORDER BY number "
-            f"LIMIT {_PAGE}"
-        )
-        after = 0
-        while page := self._db.rows(sql, after, *values):
-            after = page[-1][0]
-            yield page
+    def finished(self, selection: Selection) -> list[int]:
+        return [number for page in pages(self._db, "stage", selection) for number, stage in page if stage == "done"]
 
-    def result(self, measurement: Measurement) -> Result | None:
-        payload = self._db.value("SELECT payload FROM messages WHERE id = ?", measurement.message)
-        return _RESULT.decode(payload) if payload else None
-
-    def latest(self) -> bytes | None:
-        """The payload of the most recently measured soil's newest revision."""
-        found: bytes | None = self._db.value(
-            "SELECT payload FROM measurements NOT INDEXED CROSS JOIN messages ON messages.id = message "
-            "WHERE kind = 'soil' ORDER BY number DESC LIMIT 1"
-        )
-        return found
-
-    def spread(self, job: str, most: int) -> list[Result]:
-        """A job's results, with the moving ones thinned evenly to about `most`. The time does not grow with the job."""
-        ends = "SELECT number FROM measurements WHERE job = ? AND mode = ? ORDER BY number {} LIMIT ?"
-        numbers = [number for (number,) in self._db.rows(ends.format("DESC"), job, "station", most)]
-        if first := self._db.value(ends.format("ASC"), job, "moving", 1):
-            last = self._db.value(ends.format("DESC"), job, "moving", 1)
-            numbers += [*range(first, last, 1 << ((last - first) // most).bit_length()), last]
-        payloads = self._db.rows(
-            "SELECT payload FROM measurements CROSS JOIN messages ON messages.id = message "
-            "WHERE number IN (SELECT value FROM json_each(?)) AND +job = ? AND +kind = 'soil' AND NOT voided",
-            msgspec.json.encode(numbers).decode(),
-            job,
-        )
-        return [_RESULT.decode(payload) for (payload,) in payloads]
+    def labels(self, selection: Selection) -> Iterator[tuple[int, str, str, Mode, Place | None]]:
+        """Each one's number, job, sample id, mode and live fix."""
+        for page in pages(self._db, "job, sample, mode, lat, lon", selection):
+            for number, job, sample, mode, lat, lon in page:
+                yield number, job, sample, mode, None if lat is None else (lat, lon)
 
     def sample_ids(self) -> set[str]:
         """What a lab may call the samples, bags and waypoints."""
         sql = "SELECT job, sample FROM measurements WHERE mode = 'station' UNION SELECT job, sample FROM places"
         return {name for job, sample in self._db.rows(sql) for name in (sample, f"{job}/{sample}")}
 
-    def jobs(self) -> list[str]:
-        return [job for (job,) in self._db.rows("SELECT DISTINCT job FROM measurements")]
+    def _where(self, condition: str, *values: Any, index: str = "") -> list[Measurement]:
+        rows = self._db.rows(f"SELECT {_COLUMNS} FROM measurements {index} WHERE {condition}", *values)
+        return [_measurement(list(row)) for row in rows]
+
+    def _update(self, numbers: Sequence[int], **changes: Any) -> None:
+        """A row that already has these values is left alone, and so does not become stale."""
+        columns, marks = ", ".join(changes), ", ".join("?" * len(changes))
+        sql = f"UPDATE measurements SET ({columns}) = ({marks}) WHERE number = ? AND ({columns}) IS NOT ({marks})"
+        self._db.run_each(sql, [(*changes.values(), number, *changes.values()) for number in numbers])
+
+    def _update_on_the_track(self, numbers: Sequence[int], **changes: Any) -> None:
+        """A job's samples with no position lie where its track does. A trigger would mark them once for each point."""
+        with self._db.transaction():
+            jobs = {each.job for each in map(self.get, numbers) if each.mode == "moving" and each.fix}
+            self._update(numbers, **changes)
+            for job in jobs | {changes.get("job", each) for each in jobs}:
+                self._db.run("INSERT INTO marked SELECT number FROM measurements WHERE job = ? AND lat IS NULL", job)
+
+
+def pages(database: Database, columns: str, selection: Selection) -> Iterator[list[Any]]:
+    """Rows of the number and these columns, a page at a time, so that memory stays flat and no lock is held."""
+    terms = {
+        "job = ?": selection.job,
+        "time >= ?": selection.since,
+        "time < ?": selection.until,
+        "mode = ?": selection.mode,
+    }
+    given = {term: value for term, value in terms.items() if value is not None}
+    condition = " AND ".join(["kind = 'soil'" if selection.with_voided else "kind = 'soil' AND NOT voided", *given])
+    sql = f"""
+        SELECT number, {columns} FROM measurements NOT INDEXED WHERE number > ? AND {condition} ORDER BY number LIMIT ?
+    """
+    after = 0
+    while page := database.rows(sql, after, *given.values(), PAGE_ROWS):
+        after = page[-1][0]
+        yield page
+
+
+def _measurement(row: list[Any]) -> Measurement:
+    row[_FLAGS] = frozenset(map(Flag, row[_FLAGS].split()))
+    return Measurement(*row)
+
+
+def _text(flags: frozenset[Flag]) -> str:
+    return " ".join(sorted(flags))

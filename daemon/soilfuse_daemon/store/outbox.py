@@ -2,20 +2,21 @@
 
 import msgspec
 
-from soilfuse_daemon.messages import Result
+from soilfuse_daemon.core.messages import Result
 from soilfuse_daemon.store.database import Database
+from soilfuse_daemon.store.settings import Settings
 
 
 class Outbox:
-    def __init__(self, database: Database) -> None:
-        self._db = database
+    def __init__(self, database: Database, settings: Settings) -> None:
+        self._db, self._settings = database, settings
         self.replays = 0  # the publisher starts over when this changes
         self.newest = 0  # the last message that this process added
 
     def add(self, result: Result) -> int:
         """Gives a result the stream's next `seq`. Numbering and storing are one transaction, so no gap can open."""
         with self._db.transaction():
-            result.stream = self._db.setting("stream")
+            result.station, result.stream = self._settings.station, self._settings.stream
             result.seq = self.last_seq(result.stream) + 1
             message = self.newest = self._db.run(
                 "INSERT INTO messages VALUES (NULL, ?, ?, ?)", result.stream, result.seq, msgspec.json.encode(result)

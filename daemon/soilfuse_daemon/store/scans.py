@@ -1,29 +1,46 @@
 """Raw scans and white references, exactly as the drivers gave them."""
 
 import hashlib
-from collections.abc import Iterator
-from dataclasses import dataclass, fields, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, fields
 from functools import lru_cache
 from typing import Any
 
 import msgspec
 import numpy as np
 
-from soilfuse_calibration.prepare import Taken
-from soilfuse_calibration.reflectance import with_drift_sign
+from soilfuse_calibration.runtime.flags import Flag
+from soilfuse_calibration.runtime.prepare import ReferencedScan
 from soilfuse_daemon.store.database import Database
 from soilfuse_drivers.scans import Array, Detector, Reference, Scan, VisNirScan, XrfScan
 
 _LATEST_DARKS = 50
+_PRUNED_AT_ONCE = 20
 
 
 @dataclass(frozen=True)
-class White:
+class StoredWhite:
     """A stored reference, and how long before a scan it was taken. None means that the lamp was off since."""
 
     id: int
     reference: Reference
     age_s: float | None
+
+
+@dataclass(frozen=True, slots=True)
+class ScanRecord:
+    """A stored scan without its counts. With a `next_white`, its white is interpolated to `next_share`.
+
+    One that `is_wrong_beam` ran at another voltage or current than the station asked for.
+    """
+
+    id: int
+    position: int
+    white: int | None
+    next_white: int | None
+    next_share: float
+    file: str | None
+    is_wrong_beam: bool
 
 
 class Scans:
@@ -37,39 +54,44 @@ class Scans:
         measurement: int,
         scan: Scan,
         position: int = 0,
-        white: White | None = None,
+        white: StoredWhite | None = None,
         file: str | None = None,
         checks: dict[str, Any] | None = None,
-    ) -> int:
+        is_wrong_beam: bool = False,
+    ) -> ScanRecord:
+        white_id, white_age_s = (white.id, white.age_s) if white else (None, None)
+        if is_wrong_beam:
+            checks = {**(checks or {}), "wrong_beam": True}
+        sql = """
+            INSERT INTO scans (measurement, position, white, white_age_s, file, checks, header, counts)
+            VALUES (?, ?, ?, ?, ?, ?, ?, ?)
+        """
+        text = msgspec.json.encode(checks).decode() if checks else None
         with self._db.transaction():
-            return self._db.run(
-                "INSERT INTO scans (measurement, position, white, white_age_s, file, checks, header, "
-                "counts) VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
-                measurement, position, white and white.id, white and white.age_s, file,
-                checks and msgspec.json.encode(checks).decode(), *self._encode(scan),
-            )  # fmt: skip
+            number = self._db.run(sql, measurement, position, white_id, white_age_s, file, text, *self._encode(scan))
+        return ScanRecord(number, position, white_id, None, 0.0, file, is_wrong_beam)
 
     def note_checks(self, scan: int, **checks: Any) -> None:
         text = msgspec.json.encode(checks).decode()
         self._db.run("UPDATE scans SET checks = json_patch(coalesce(checks, '{}'), ?) WHERE id = ?", text, scan)
 
-    def of(self, measurement: int) -> dict[int, Taken]:
-        """By their ids, without those that a corrected file has superseded."""
-        rows = self._db.rows(
-            "SELECT id, position, white, next_white, next_share, header, "
-            "counts FROM scans WHERE measurement = ? AND NOT superseded",
-            measurement,
-        )
-        return {
-            number: Taken(
-                self._decode(header, counts),
-                white and self.reference(white),
-                position,
-                later and self.reference(later),
-                share,
-            )
-            for number, position, white, later, share, header, counts in rows
-        }
+    def of(self, measurement: int) -> list[ScanRecord]:
+        """In the order taken, without those that a corrected file has superseded."""
+        sql = """
+            SELECT id, position, white, next_white, next_share, file, json_extract(checks, '$.wrong_beam') IS TRUE
+            FROM scans WHERE measurement = ? AND NOT superseded ORDER BY id
+        """
+        return [ScanRecord(*row) for row in self._db.rows(sql, measurement)]
+
+    def has_any(self, measurement: int) -> bool:
+        return bool(self._db.rows("SELECT 1 FROM scans WHERE measurement = ? LIMIT 1", measurement))
+
+    def load(self, record: ScanRecord) -> ReferencedScan | None:
+        """None if it has been pruned since."""
+        for header, counts in self._db.rows("SELECT header, counts FROM scans WHERE id = ?", record.id):
+            white, later = (self.reference(each) if each else None for each in (record.white, record.next_white))
+            return ReferencedScan(self._decode(header, counts), white, record.position, later, record.next_share)
+        return None
 
     def supersede(self, measurement: int, file: str) -> bool:
         """Whether the measurement had scans from a file of this name."""
@@ -115,16 +137,16 @@ class Scans:
         for (number,) in self._db.rows(sql, instrument, _LATEST_DARKS):
             yield self._decode(*self._db.rows("SELECT dark_header, dark_counts FROM whites WHERE id = ?", number)[0])
 
-    def measured_against(self, white: int, flag: str = "") -> list[int]:
+    def measured_against(self, white: int, flag: Flag | None = None) -> list[int]:
         """The measurements with a scan against this white, and with this flag if one is given."""
         sql = (
             "SELECT DISTINCT number FROM scans CROSS JOIN measurements ON number = measurement WHERE white = ? AND "
             "instr(flags, ?)"
         )
-        return [number for (number,) in self._db.rows(sql, white, flag)]
+        return [number for (number,) in self._db.rows(sql, white, flag or "")]
 
     def next_id(self) -> int:
-        return int(self._db.value("SELECT coalesce(max(id), 0) + 1 FROM scans"))
+        return int(self._db.value("SELECT coalesce(max(seq), 0) + 1 FROM sqlite_sequence WHERE name = 'scans'"))
 
     def bracket(self, measurement: int, white: int, next_white: int, interval_s: float | None, first_scan: int) -> bool:
         """Sets scans between two whites, `interval_s` apart, and returns whether that reached them all.
@@ -139,13 +161,33 @@ class Scans:
         )  # fmt: skip
         return not self._db.value(f"SELECT count(*) FROM scans {own} AND next_white IS NULL", measurement, white)
 
-    def delete(self, measurements: list[int]) -> None:
-        """In small steps, each of which gives its room back, so that it works on a disk that is all but full."""
-        for start in range(0, len(measurements), 20):
-            self._db.run_each(
-                "DELETE FROM scans WHERE measurement = ?", [(number,) for number in measurements[start : start + 20]]
-            )
+    def prune(self, measurements: Sequence[int]) -> int:
+        """Deletes their scans, and keeps each one's result as a fact. Returns how many it passed over, as unsettled.
+
+        In small steps, each of which gives its room back, so that it works on a disk that is all but full.
+        """
+        pruned = 0
+        for start in range(0, len(measurements), _PRUNED_AT_ONCE):
+            with self._db.transaction():
+                pruned += sum(self.keep_result(number) for number in measurements[start : start + _PRUNED_AT_ONCE])
             self._db.shrink()
+        return len(measurements) - pruned
+
+    def keep_result(self, measurement: int) -> bool:
+        """In place of its scans, unless it is being measured or revised."""
+        sql = """
+            UPDATE measurements SET kept_message = message
+            WHERE number = ?1 AND stage = 'done' AND NOT voided
+                AND NOT EXISTS (SELECT 1 FROM stale WHERE measurement = ?1)
+                AND NOT EXISTS (SELECT 1 FROM replicates WHERE measurement = ?1 AND outcome = 'scanning')
+            RETURNING 1
+        """
+        with self._db.transaction():
+            if not self._db.rows(sql, measurement):
+                return False
+            self._db.run("DELETE FROM scans WHERE measurement = ?", measurement)
+            self._db.run("DELETE FROM stale WHERE measurement = ?", measurement)  # its result is as it was
+        return True
 
     def _encode(self, scan: Scan) -> tuple[str, bytes]:
         header = {
@@ -184,8 +226,5 @@ class Scans:
         row = self._db.rows(
             "SELECT dark_header, dark_counts, white_header, white_counts, disc FROM whites WHERE id = ?", number
         )[0]
-        dark = self._decode(*row[:2])
-        if "drift_sign" not in row[0]:  # its results had the drift added, which stands unless the darks say otherwise
-            dark = replace(dark, detectors=tuple(replace(each, drift_sign=-1) for each in dark.detectors))
-            dark = with_drift_sign(dark, self.darks(dark.instrument))
-        return Reference(dark, self._decode(*row[2:4]), None if row[4] is None else np.frombuffer(row[4], "<f8"))
+        disc = None if row[4] is None else np.frombuffer(row[4], "<f8")
+        return Reference(self._decode(*row[:2]), self._decode(*row[2:4]), disc)

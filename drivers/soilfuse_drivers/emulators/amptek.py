@@ -141,7 +141,7 @@ class _MiniX2(_Device):
         struct.pack_into(
             "<I2xHH", block, 0, 30001, round(beam.voltage_kv / 15 * 1000), round(beam.current_ua / 50 * 1000)
         )
-        block[16] = 0x20 | 0x80 * bool(self.tube.beam) | self.tube.interlock_open
+        block[16] = 0x20 | (0x80 if self.tube.beam else 0) | self.tube.interlock_open
         block[19] = 0x80 * (self._warm_until is not None)
         struct.pack_into(">HH", block, 26, 15 * 256, 50 * 256)
         return bytes(block)
@@ -201,10 +201,10 @@ class SerialAmptekEmulator(AmptekEmulator):
         os.set_blocking(self._near, False)
         received, replies = b"", self.detector.queues[0x81]
         while not self._closing.is_set():
-            readable, writable, _ = select.select([self._near], [self._near] * bool(replies), [], 0.1)
+            readable, writable, _ = select.select([self._near], [self._near] if replies else [], [], 0.1)
             if writable:
                 del replies[: os.write(self._near, replies[: self.bytes_a_second // 20 or None])]
-                self._closing.wait(0.05 * bool(self.bytes_a_second))
+                self._closing.wait(0.05 if self.bytes_a_second else 0)
             received = received + os.read(self._near, 4096) if readable else b""  # a 100 ms gap drops a request
             if len(received) >= 8 and len(received) >= 8 + int.from_bytes(received[4:6]):
                 with suppress(UnpluggedError):

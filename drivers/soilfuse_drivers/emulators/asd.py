@@ -47,7 +47,7 @@ class AsdEmulator:
         )
         while command := connection.recv(256).decode():
             self.commands = [*self.commands[-200:], command]
-            trigger, self.trigger_pressed = b"Trigger" * self.trigger_pressed, False
+            trigger, self.trigger_pressed = b"Trigger" if self.trigger_pressed else b"", False
             connection.sendall(trigger + self.faults.reply(self._answer(command.split(",")), command.startswith("A")))
 
     def _answer(self, command: list[str]) -> bytes:
@@ -78,7 +78,7 @@ class AsdEmulator:
 
     def _spectrum(self) -> bytes:
         counts = self.bench.light(_WAVELENGTHS, 0.1) * self._sensitivity
-        counts[_VNIR] *= 22000 * 2.0**self._index * (not self._shutter_closed)
+        counts[_VNIR] *= 0 if self._shutter_closed else 22000 * 2.0**self._index
         counts[_VNIR.stop :] *= 45000 * 500 / self._gain
         # The dark wanders, and the masked pixels' drift value with it. Light raises it by the stored correction.
         drift = 900 + round(60 * np.sin(self.bench.clock.monotonic() / 500))

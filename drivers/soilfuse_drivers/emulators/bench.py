@@ -83,7 +83,7 @@ class Bench:
         # A cooling filament dims most in the blue.
         drift = np.exp(self.lamp_drift_an_hour * middle / 3600 * 1000 / wavelengths_nm)
         return np.asarray(
-            _seen(specimen, wavelengths_nm.tobytes()) * drift * self.lamp_brightness * (not self.probe_covered)
+            _seen(specimen, wavelengths_nm.tobytes()) * drift * (0 if self.probe_covered else self.lamp_brightness)
         )
 
 

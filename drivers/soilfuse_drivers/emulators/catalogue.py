@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from typing import Protocol
 
-from soilfuse_drivers.catalogue import VisNirSettings, XrfSettings
 from soilfuse_drivers.emulators.amptek import AmptekEmulator, SerialAmptekEmulator
 from soilfuse_drivers.emulators.asd import AsdEmulator
 from soilfuse_drivers.emulators.bench import Bench
@@ -12,6 +11,7 @@ from soilfuse_drivers.emulators.ocean import OceanEmulator
 from soilfuse_drivers.emulators.sciaps import SciApsEmulator
 from soilfuse_drivers.emulators.wire import Faults
 from soilfuse_drivers.emulators.xray_source import Tube
+from soilfuse_drivers.instruments import Settings
 
 
 class XrfEmulator(Protocol):
@@ -19,7 +19,7 @@ class XrfEmulator(Protocol):
     tube: Tube
 
     @property
-    def settings(self) -> XrfSettings: ...
+    def settings(self) -> Settings: ...
 
     def close(self) -> None: ...
 
@@ -28,7 +28,7 @@ class VisNirEmulator(Protocol):
     faults: Faults
 
     @property
-    def settings(self) -> VisNirSettings: ...
+    def settings(self) -> Settings: ...
 
     def close(self) -> None: ...
 

@@ -24,7 +24,10 @@ class SteppedClock(_EmulatedClock):
 
     def sleep(self, seconds: float) -> None:
         self.advance(seconds)
-        time.sleep(seconds * self.real_share)
+        time.sleep(self.real_seconds(seconds))
+
+    def real_seconds(self, seconds: float) -> float:
+        return seconds * self.real_share
 
     def advance(self, seconds: float) -> None:
         with self._lock:
@@ -41,4 +44,7 @@ class FastClock(_EmulatedClock):
         return (time.monotonic() - self._start) * self._speed
 
     def sleep(self, seconds: float) -> None:
-        time.sleep(seconds / self._speed)
+        time.sleep(self.real_seconds(seconds))
+
+    def real_seconds(self, seconds: float) -> float:
+        return seconds / self._speed

@@ -9,7 +9,7 @@ from operator import xor
 from soilfuse_drivers.clock import Clock
 from soilfuse_drivers.emulators.field import Vehicle
 from soilfuse_drivers.emulators.wire import HOST, Faults, LoopbackServer
-from soilfuse_drivers.gnss import GnssSettings
+from soilfuse_drivers.gnss.receiver import GnssSettings
 
 _LATENCY_S = 0.05
 

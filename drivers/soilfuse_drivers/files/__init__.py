@@ -1,15 +1,19 @@
 """Instruments' files, recognised by their content."""
 
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from itertools import chain
 from pathlib import Path
+from typing import Any
 
 from soilfuse_drivers.errors import InputError
 from soilfuse_drivers.files import asd, columns, emsa, mca, ocean, olympus, pdz, s1pxrf, sed, sig
 from soilfuse_drivers.files.recorded import FileOptions, FormatError, Recorded
-from soilfuse_drivers.text import decode, read_bytes
+from soilfuse_drivers.io.text import decode, read_bytes
+from soilfuse_drivers.registry import registered_formats
 
 MOST_FILE_BYTES = 50_000_000
+_HEAD_LINES = 80
 
 _BINARY: dict[str, tuple[tuple[bytes, ...], Callable[[bytes], list[Recorded]]]] = {
     "Bruker PDZ 25": ((b"\x19\x00\x0e\x00\x00\x00",), pdz.read_version_25),
@@ -46,9 +50,13 @@ def parse_file(data: bytes, path: Path, options: FileOptions) -> list[Recorded]:
         except InputError:
             text = ""
         lines = [line.strip() for line in text.splitlines()]
-        for kind, module in _TEXT.items():  # noqa: B007
-            if lines and module.recognises([line for line in lines[:80] if line] or [""]):
-                return list(module.read([line for line in lines if line], text[-1] in "\r\n", options))
+        filled = [line for line in lines if line]
+        for kind, module in chain(_TEXT.items(), _other_packages_formats()):  # noqa: B007
+            if hasattr(module, "STARTS"):
+                if data.startswith(module.STARTS):
+                    return list(module.read(data))
+            elif filled and module.recognises(filled[:_HEAD_LINES]):
+                return list(module.read(filled, text[-1] in "\r\n", options))
         kind = "column text"
         if options.columns and lines:
             return columns.read(lines, text[-1] in "\r\n", options.columns)
@@ -56,7 +64,12 @@ def parse_file(data: bytes, path: Path, options: FileOptions) -> list[Recorded]:
         raise InputError(f"{path} ({kind}) {error}") from error
     except (struct.error, ValueError, IndexError, OverflowError) as error:
         raise InputError(f"{path} ({kind}) is damaged or cut short: {error}. Export it again.") from error
-    formats = ", ".join([*_BINARY, *_TEXT])
+    formats = ", ".join([*_BINARY, *_TEXT, *registered_formats()])
     raise UnknownFormatError(
         f"{path} is not a format that soilfuse knows ({formats}). For column text, describe its layout in station.toml."
     )
+
+
+def _other_packages_formats() -> Iterator[tuple[str, Any]]:
+    """Looked up only if no built-in format has taken the file."""
+    yield from registered_formats().items()

@@ -27,7 +27,7 @@ def read(data: bytes) -> list[Recorded]:
     with np.errstate(all="ignore"):
         values = np.where(white > 0, sample / white, np.nan)
         wavelengths = first_nm + step_nm * np.arange(channels)
-    alarms = ("saturated",) * bool(data[422] & _SATURATED) + ("cooler",) * bool(data[422] & _COOLERS)
+    alarms = tuple(name for name, bits in (("saturated", _SATURATED), ("cooler", _COOLERS)) if data[422] & bits)
     return [
         Recorded(
             reflectance_scan(wavelengths, values, f"ASD FieldSpec {struct.unpack_from('<H', data, 400)[0]}", alarms)

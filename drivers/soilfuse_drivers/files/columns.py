@@ -12,7 +12,7 @@ from soilfuse_drivers.files.recorded import (
     table,
     xrf_on_axis,
 )
-from soilfuse_drivers.text import looks_cut
+from soilfuse_drivers.io.text import looks_cut
 
 _VALUE = (
     r"(?: ?[(\[](?P<before>[^\W\d]+)[)\]])?[^\w-]*?(?:- )?(?P<number>(?:\d+(?:[.,]\d+)?|\.\d+)(?:[eE][+-]?\d+)?)"

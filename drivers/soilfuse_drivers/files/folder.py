@@ -20,7 +20,7 @@ _NOT_SCANS = (".tmp", ".part", ".partial", ".crdownload", ".ini", ".db")
 
 
 @dataclass(frozen=True)
-class Filed:
+class FileScan:
     sample: str
     replicate: int
     scan: Scan
@@ -43,7 +43,7 @@ class FolderSettings(Settings, frozen=True, tag="folder"):
     def __post_init__(self) -> None:
         name_pattern(self.pattern)
 
-    def scans(self, path: Path, data: bytes, sensor: Sensor | None) -> list[Filed]:
+    def scans(self, path: Path, data: bytes, sensor: Sensor | None) -> list[FileScan]:
         """A file's scans. With no `sensor`, those of either."""
         recorded = parse_file(data, path, FileOptions(self.unit, self.columns))
         match = name_pattern(self.pattern).fullmatch(path.stem)
@@ -58,7 +58,7 @@ class FolderSettings(Settings, frozen=True, tag="folder"):
                 scan = replace(scan, voltage_kv=scan.voltage_kv or kv, current_ua=scan.current_ua or ua)
             if sensor is None or scan.sensor == sensor:
                 filed.append(
-                    Filed(each.sample or named["sample"].strip(), int(named.get("replicate", 0)), scan, each.note)
+                    FileScan(each.sample or named["sample"].strip(), int(named.get("replicate", 0)), scan, each.note)
                 )
         if not filed:
             raise InputError(

@@ -13,8 +13,8 @@ import numpy as np
 from soilfuse_drivers.clock import Clock
 from soilfuse_drivers.errors import InstrumentError
 from soilfuse_drivers.instruments import Settings
-from soilfuse_drivers.links import TcpLink
 from soilfuse_drivers.scans import Detector, VisNirScan
+from soilfuse_drivers.transport.links import TcpLink
 
 _VALUES = {13: 2151, 1: 701, 4: 801, 8: 701, 5: 1502, 9: 1402, 12: 1502}  # by instrument type
 _VNIR, _SWIR1, _SWIR2 = 1, 4, 8
@@ -75,8 +75,10 @@ class Asd:
         if not np.isfinite(counts).all():
             raise InstrumentError(f"{self.name} sent a damaged spectrum.")
         swir = [block // 4 for part, block in ((_SWIR1, 128), (_SWIR2, 192)) if self._type & part]
-        saturated = headers[:, [80 // 4] * bool(self._type & _VNIR) + [block + 4 for block in swir]].any()
-        alarms = ("saturated",) * bool(saturated) + ("cooler",) * bool(headers[:, swir].any())
+        saturation = [block + 4 for block in swir]
+        if self._type & _VNIR:
+            saturation.append(80 // 4)
+        alarms = tuple(name for name, words in (("saturated", saturation), ("cooler", swir)) if headers[:, words].any())
         # A SWIR detector has a gain in place of an exposure.
         gains = [1 / max(int(headers[0, block + 8]), 1) for block in swir]
         detectors = [Detector(pixels, gain, needs_dark=False) for pixels, gain in zip(self._swir_pixels, gains)]

@@ -12,13 +12,12 @@ from typing import Annotated, Any
 import numpy as np
 from msgspec import Meta
 
-from soilfuse_drivers import trace
 from soilfuse_drivers.clock import Clock
 from soilfuse_drivers.errors import InputError, InstrumentError
 from soilfuse_drivers.instruments import Settings
-from soilfuse_drivers.ranks import quantile
 from soilfuse_drivers.scans import Array, Detector, VisNirScan
-from soilfuse_drivers.usb_link import LIBUSB, find_usb
+from soilfuse_drivers.transport import trace
+from soilfuse_drivers.transport.usb_link import LIBUSB, find_usb
 
 VENDOR = 0x2457
 _USB4000_PIXELS = 3648  # it sends 3840 words
@@ -105,7 +104,7 @@ class Ocean:
                     before = unit.exposure_s
                     unit.frame()
                     counts = unit.frame()
-                    floor, peak = float(quantile(counts, 0.005)), float(np.sort(counts)[-3])  # past a hot pixel
+                    floor, peak = float(np.quantile(counts, 0.005)), float(np.sort(counts)[-3])  # past a hot pixel
                     if _KEEP_FROM <= peak / unit.full_scale <= _KEEP_TO:
                         break
                     clipped = peak > _CLIPPED * unit.full_scale

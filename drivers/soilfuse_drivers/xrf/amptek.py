@@ -11,9 +11,9 @@ from msgspec import Meta
 from soilfuse_drivers.clock import Clock
 from soilfuse_drivers.errors import InputError, InstrumentError, ScanRefusedError
 from soilfuse_drivers.instruments import Enough, Settings, raise_if_stopped
-from soilfuse_drivers.links import SerialLink
 from soilfuse_drivers.scans import Beam, XrfScan
-from soilfuse_drivers.usb_link import LIBUSB
+from soilfuse_drivers.transport.links import SerialLink
+from soilfuse_drivers.transport.usb_link import LIBUSB
 from soilfuse_drivers.xray_lines import energy_scale
 from soilfuse_drivers.xrf.amptek_packets import DETECTOR_STATUS, open_usb
 from soilfuse_drivers.xrf.dp5 import OLDEST_FIRMWARE, Dp5

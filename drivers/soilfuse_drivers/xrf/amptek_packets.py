@@ -9,8 +9,8 @@ from collections.abc import Callable, Collection
 from enum import IntEnum
 
 from soilfuse_drivers.errors import InstrumentError
-from soilfuse_drivers.links import Link
-from soilfuse_drivers.usb_link import UsbLink, find_usb
+from soilfuse_drivers.transport.links import Link
+from soilfuse_drivers.transport.usb_link import UsbLink, find_usb
 
 VENDOR, PRODUCT = 0x10C4, 0x842A  # the same for a detector and a tube controller
 DETECTOR_STATUS, TUBE_STATUS = 0x8001, 0x8002

@@ -21,8 +21,8 @@ import numpy as np
 from soilfuse_drivers.clock import Clock
 from soilfuse_drivers.errors import InputError, InstrumentError, ScanRefusedError
 from soilfuse_drivers.instruments import Enough, Settings, raise_if_stopped
-from soilfuse_drivers.links import TcpLink
 from soilfuse_drivers.scans import Beam, XrfScan
+from soilfuse_drivers.transport.links import TcpLink
 from soilfuse_drivers.xrf.bruker_assay import Assay
 from soilfuse_drivers.xrf.limits import TubeLimits
 
@@ -31,6 +31,7 @@ _HEADER_BYTES = 208
 _LARGEST_FRAME_BYTES = 4_000_000
 _REPEATS_S = 22.0  # an unacknowledged report comes five times, 5 s apart
 _FAULTS_SENT_AS_INFO = ("door open", "backscatter")  # any other InfoReport is harmless
+_SLOWEST_REPORT_S = 8.0
 _POLL_S = 0.05
 _LIMITS = ("MinHighVoltage", "MaxHighVoltage", "MinAnodeCurrentInuA", "MaxAnodeCurrentInuA", "MaxOutputPowerInmW")
 
@@ -41,7 +42,7 @@ class BrukerSettings(Settings, frozen=True, tag="bruker"):
     timeout_s: float = 8.0
 
     def connect(self, clock: Clock) -> "Bruker":
-        return Bruker(self)
+        return Bruker(self, clock)
 
 
 def encode(xml: str) -> bytes:
@@ -84,8 +85,10 @@ def decode_spectrum(payload: bytes, calibration: bytes, filter_text: str, instru
 
 
 class Bruker:
-    def __init__(self, settings: BrukerSettings) -> None:
+    def __init__(self, settings: BrukerSettings, clock: Clock) -> None:
         self._timeout_s = settings.timeout_s
+        # Silence is taken to mean that the tube is off, so a short timeout must not shorten the wait for it.
+        self._slowest_s = max(settings.timeout_s, clock.real_seconds(_SLOWEST_REPORT_S))
         self._link = TcpLink("The Bruker XRF", settings.host, settings.port, settings.timeout_s)
         self.name = self._link.name
         self._replies: list[ElementTree.Element] = []
@@ -152,11 +155,11 @@ class Bruker:
         if self._assay and self._assay.ended_by_itself:
             self._end_assay()
         if self._assay is None and not self._has_seen_it_off:
-            self._begin_assay().hear_start()  # one may have been running before this link was made
+            self._begin_assay().hear_start(time.monotonic())  # one may have been running before this link was made
         if self._assay is None and in_any_case:
             self._send_stop()
             self.poll()  # which reads any news of a scan
-        give_up_s = time.monotonic() + 2 * self._timeout_s
+        give_up_s = time.monotonic() + 2 * self._slowest_s
         while assay := self._assay:
             if assay.stop_s <= assay.spectrum_s:  # a unit that was still starting may have missed the last one
                 if time.monotonic() > give_up_s:
@@ -186,7 +189,7 @@ class Bruker:
         return is_armed
 
     def _begin_assay(self) -> Assay:
-        self._assay = Assay(time.monotonic(), self._ended_s, self._timeout_s)
+        self._assay = Assay(time.monotonic(), self._ended_s, self._slowest_s)
         return self._assay
 
     def _end_assay(self) -> None:
@@ -256,7 +259,7 @@ class Bruker:
 
     def _hear_spectrum(self, payload: bytes) -> None:
         packet = int.from_bytes(payload[172:176], "little")
-        if self._assay is None and packet == self._stray_packet + 1:
+        if self._assay is None and (packet == self._stray_packet + 1 or not self._has_seen_it_off):
             self._begin_assay()  # one spectrum may trail the end of a scan, but two in a row are a scan
         if self._assay is None:
             self._stray_packet = packet
@@ -273,9 +276,11 @@ class Bruker:
             if now_s > self._reported_s.get(report, -inf) + _REPEATS_S:
                 self._reported_s[report] = now_s
                 self._reports.append(text)
+        elif message.tag == "Status" and _about("Phase Change")(message):
+            (self._assay or self._begin_assay()).hear_start(now_s)
         elif message.tag == "Status" and _about("Assay")(message):
             if text == "Start":
-                (self._assay or self._begin_assay()).hear_start()
+                (self._assay or self._begin_assay()).hear_start(now_s)
             elif text == "Complete" and self._assay:
                 self._assay.hear_complete(now_s)
 

@@ -7,18 +7,18 @@ an earlier scan could have sent it, only once the spectra have ceased too. Times
 from dataclasses import dataclass
 from math import inf
 
-# As shares of the driver's timeout. A scan sends a spectrum each second, but may take five to send its first.
+# As shares of `slowest_s`. A scan sends a spectrum each second, but may take five to send its first.
 _QUIET_WHILE_STARTING, _QUIET_WHILE_SCANNING = 0.8, 0.4
 _MISSED_SPECTRA = 2.5
 
 
 @dataclass
 class Assay:
-    """`earlier_end_s` is when the scan before it ended. No frame is taken to be later than `timeout_s`."""
+    """`earlier_end_s` is when the scan before it ended. No frame is taken to be later than `slowest_s`."""
 
     began_s: float
     earlier_end_s: float
-    timeout_s: float
+    slowest_s: float
     has_started: bool = False
     ran_its_time: bool = False
     spectrum_s: float = -inf
@@ -29,7 +29,13 @@ class Assay:
     _last_packet_heard: int = 0
     _spectra_since_complete: int = 0
 
-    def hear_start(self) -> None:
+    def hear_start(self, now_s: float) -> None:
+        """A second one may be a repeat, or the trigger's next scan or phase. So what was known of the end is void."""
+        if self.complete_s is not None:
+            self.earlier_end_s = now_s
+        if self.has_started:
+            self.began_s, self.stop_s, self.complete_s = now_s, -inf, None
+            self.ran_its_time, self._spectra = False, 0
         self.has_started = True
 
     def hear_complete(self, now_s: float) -> None:
@@ -59,15 +65,15 @@ class Assay:
         return self.ended_by_itself or self._is_surely_complete() or now_s > self._last_event_s() + self._quiet_s()
 
     def _is_surely_complete(self) -> bool:
-        return self.complete_s is not None and self.complete_s > self.earlier_end_s + self.timeout_s
+        return self.complete_s is not None and self.complete_s > self.earlier_end_s + self.slowest_s
 
     def _last_event_s(self) -> float:
         return max(self.began_s, self.spectrum_s, self.stop_s)
 
     def _quiet_s(self) -> float:
         if not self._spectra:
-            return _QUIET_WHILE_STARTING * self.timeout_s
-        longest_s = _QUIET_WHILE_SCANNING * self.timeout_s
+            return _QUIET_WHILE_STARTING * self.slowest_s
+        longest_s = _QUIET_WHILE_SCANNING * self.slowest_s
         if self.complete_s is None:
             return longest_s
         return min(_MISSED_SPECTRA * (self.spectrum_s - self.began_s) / self._spectra, longest_s)

@@ -12,8 +12,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from soilfuse_drivers.errors import InstrumentError
-from soilfuse_drivers.links import Link
 from soilfuse_drivers.scans import Array
+from soilfuse_drivers.transport.links import Link
 from soilfuse_drivers.xrf.amptek_packets import DETECTOR_STATUS, Request, ask, exchange
 
 _CHANNELS_WITH_STATUS = {0x8102: 256, 0x8104: 512, 0x8106: 1024, 0x8108: 2048, 0x810A: 4096, 0x810C: 8192}

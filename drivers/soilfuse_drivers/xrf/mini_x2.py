@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
 from soilfuse_drivers.errors import InstrumentError
-from soilfuse_drivers.links import Link
+from soilfuse_drivers.transport.links import Link
 from soilfuse_drivers.xrf.amptek_packets import TUBE_STATUS, Request, ask, exchange
 
 _FAULTS = {
@@ -42,11 +42,11 @@ def decode_status(data: bytes) -> TubeStatus:
     serial, kv, ua = struct.unpack_from("<I2xHH", data)
     kv_scale, ua_scale = struct.unpack_from(">HH", data, 26)
     code = data[16] & 0x0F
-    fault = (
-        "its fault or limit checks are overridden; switch it off and on"
-        if data[18] & 0x60
-        else _FAULTS.get(code, "") + "; if that stays, switch it off and on" * (3 <= code <= 10)
-    )
+    fault = _FAULTS.get(code, "")
+    if data[18] & 0x60:
+        fault = "its fault or limit checks are overridden; switch it off and on"
+    elif 3 <= code <= 10:
+        fault += "; if that stays, switch it off and on"
     return TubeStatus(
         serial,
         bool(data[16] & 0x80),

@@ -16,11 +16,11 @@ from urllib.parse import urlencode
 
 import numpy as np
 
-from soilfuse_drivers import trace
 from soilfuse_drivers.clock import Clock
 from soilfuse_drivers.errors import InputError, InstrumentError, ScanRefusedError
 from soilfuse_drivers.instruments import Enough, Settings, raise_if_stopped
 from soilfuse_drivers.scans import Beam, XrfScan
+from soilfuse_drivers.transport import trace
 
 _LARGEST_REPLY_BYTES = 8_000_000
 _ENERGY_CALIBRATION_S = 120.0

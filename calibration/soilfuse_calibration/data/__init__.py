@@ -1,0 +1,1 @@
+"""Tables, libraries, and their join with lab values."""

@@ -1,0 +1,183 @@
+"""A library: one row of spectra for each sample, from tables, files or a station's store."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from soilfuse_calibration.runtime.area import Place
+from soilfuse_calibration.runtime.layout import Layout
+from soilfuse_calibration.runtime.model_info import Provenance
+from soilfuse_calibration.runtime.notes import listed
+from soilfuse_calibration.runtime.prepare import check_coverage
+from soilfuse_calibration.runtime.xrf_checks import same_setting
+from soilfuse_drivers.axes import band_means, rebin
+from soilfuse_drivers.errors import InputError
+from soilfuse_drivers.scans import Array, Sensor
+
+
+@dataclass(frozen=True, eq=False)
+class Library:
+    """Spectra, one row a sample.
+
+    Attributes
+    ----------
+    ids : list of str
+        A sample from a station's store has the id job/sample, and `short_ids` gives it without the job.
+    layout : Layout
+    spectra : ndarray of shape (samples, values)
+        NaN where a sample lacks a sensor.
+    live_time_s : ndarray of shape (samples, beams)
+        NaN if unknown.
+    notes : list of str
+        What was assumed or left out in reading.
+    flags : dict of id to list of str
+    places : dict of id to (lat, lon)
+    """
+
+    name: str
+    ids: list[str]
+    layout: Layout
+    spectra: Array
+    live_time_s: Array
+    provenance: Provenance = field(default_factory=Provenance)
+    notes: list[str] = field(default_factory=list)
+    flags: dict[str, list[str]] = field(default_factory=dict)
+    short_ids: dict[str, str] = field(default_factory=dict)
+    places: dict[str, Place] = field(default_factory=dict)
+    jobs: dict[str, str] = field(default_factory=dict)
+
+    def rows(self, ids: Sequence[str]) -> Library:
+        """The samples with these ids, in this order."""
+        if list(ids) == self.ids:
+            return self
+        numbers = {sample: row for row, sample in enumerate(self.ids)}
+        keep = [numbers[sample] for sample in ids]
+        return replace(self, ids=list(ids), spectra=self.spectra[keep], live_time_s=self.live_time_s[keep])
+
+    def only(self, sensor: Sensor) -> Library:
+        """The same samples, with one sensor's values."""
+        layout = self.layout
+        own = Layout(layout.wavelengths_nm) if sensor == "visnir" else Layout((), layout.energies_kev, layout.beams)
+        return replace(
+            self,
+            layout=own,
+            spectra=self.spectra[:, layout.columns(sensor)],
+            live_time_s=self.live_time_s[:, : len(own.beams)],
+        )
+
+    def onto(self, layout: Layout) -> Library:
+        """The same samples on another layout's axes. A sensor that this library lacks is NaN."""
+        if (layout.wavelengths_nm, layout.energies_kev) == (self.layout.wavelengths_nm, self.layout.energies_kev):
+            return replace(self, layout=layout)
+        spectra = np.full((len(self.ids), layout.width), np.nan)
+        live_time_s = np.full((len(self.ids), len(layout.beams)), np.nan)
+        shared = [sensor for sensor in layout.sensors if sensor in self.layout.sensors]
+        if not shared:
+            raise InputError(f"The model takes {layout.sensors[0]} spectra, and {self.name} holds none.")
+        if "xrf" in shared:
+            if len(self.layout.beams) != len(layout.beams):
+                raise InputError(
+                    f"The model takes {len(layout.beams)} XRF beams, and {self.name} holds {len(self.layout.beams)}. "
+                    "Give one --xrf table for each, in the order used to calibrate."
+                )
+            live_time_s = self.live_time_s
+        for sensor in shared:
+            for (own, source), (columns, target) in zip(self.layout.parts(sensor), layout.parts(sensor)):
+                check_coverage(sensor, source, target, self.name)
+                if np.array_equal(source, target):
+                    spectra[:, columns] = self.spectra[:, own]
+                    continue
+                resample = band_means if sensor == "visnir" else rebin
+                for row, values in enumerate(self.spectra[:, own]):
+                    spectra[row, columns] = resample(values, source, target)
+        return replace(self, layout=layout, spectra=spectra, live_time_s=live_time_s)
+
+
+def side_by_side(parts: Sequence[Library]) -> Library:
+    """One library from a vis-NIR one and one for each beam, joined on the sample id."""
+    if len(parts) == 1:
+        return parts[0]
+    for part in parts[1:]:
+        common_ids(parts[0].name, parts[0].ids, part.name, part.ids)
+    numbers = {sample: row for row, sample in enumerate(dict.fromkeys(s for part in parts for s in part.ids))}
+    layouts = [part.layout for part in parts]
+    layout = Layout(
+        layouts[0].wavelengths_nm,
+        tuple(axis for each in layouts for axis in each.energies_kev),
+        tuple(beam for each in layouts for beam in each.beams),
+    )
+    spectra, live_time_s = (
+        np.full((len(numbers), layout.width), np.nan),
+        np.full((len(numbers), len(layout.beams)), np.nan),
+    )
+    column = beam = 0
+    flags: dict[str, list[str]] = {}
+    for part in parts:
+        rows = [numbers[sample] for sample in part.ids]
+        spectra[rows, column : (column := column + part.layout.width)] = part.spectra
+        live_time_s[rows, beam : (beam := beam + len(part.layout.beams))] = part.live_time_s
+        flags |= {sample: flags.get(sample, []) + own for sample, own in part.flags.items()}
+    instruments = {sensor: names for part in parts for sensor, names in part.provenance.instruments.items()}
+    notes = [note for part in parts for note in part.notes]
+    for part in parts:
+        if lacking := list(numbers.keys() - set(part.ids)):
+            lacking.sort(key=numbers.__getitem__)
+            notes.append(f"{part.name} lacks {listed(lacking)}.{near_matches(lacking, part.ids)}")
+    name = " and ".join(part.name for part in parts)
+    places = {sample: place for part in reversed(parts) for sample, place in part.places.items()}
+    provenance = Provenance(instruments=instruments)
+    return Library(name, list(numbers), layout, spectra, live_time_s, provenance, notes, flags, places=places)
+
+
+def stacked(library: Library, local: Library) -> Library:
+    """A library with more samples below its own, on its axes."""
+    for known, beam in zip(library.layout.beams, local.layout.beams):
+        if known and beam and not same_setting(known, beam):
+            raise InputError(
+                f"{library.name} was scanned at {known}, and {local.name} at {beam}. One model needs one set of beams."
+            )
+    local = local.onto(library.layout)
+    ours, theirs = library.provenance, local.provenance
+    provenance = Provenance(
+        ours.preparation if ours.preparation == theirs.preparation else "unstated",
+        {sensor: (*names, *theirs.instruments.get(sensor, ())) for sensor, names in ours.instruments.items()},
+        ours.synthetic or theirs.synthetic,
+    )
+    return Library(
+        f"{library.name} and {local.name}",
+        library.ids + local.ids,
+        library.layout,
+        np.vstack([library.spectra, local.spectra]),
+        np.vstack([library.live_time_s, local.live_time_s]),
+        provenance,
+        library.notes + local.notes,
+        library.flags | local.flags,
+        library.short_ids | local.short_ids,
+        library.places | local.places,
+    )
+
+
+def common_ids(name: str, ids: Sequence[str], other_name: str, other_ids: Sequence[str]) -> list[str]:
+    others = set(other_ids)
+    common = [sample for sample in ids if sample in others]
+    if not common:
+        raise InputError(
+            f"{name} and {other_name} have no id in common: one has {listed(ids, 3)}; the other {listed(other_ids, 3)}."
+            f"{near_matches(ids, other_ids)} Make the ids agree, or name their column with --id."
+        )
+    return common
+
+
+def near_matches(ids: Sequence[str], other_ids: Sequence[str]) -> str:
+    """A sentence on ids that differ only in case, punctuation or leading zeros. They are never joined."""
+
+    def loose(sample: str) -> tuple[str, ...]:
+        return tuple(part.lstrip("0") for part in re.findall(r"\d+|[^\W\d_]+", sample.casefold().removesuffix(".0")))
+
+    others = {loose(sample): sample for sample in other_ids}
+    pairs = [f'"{sample}" and "{other}"' for sample in ids if (other := others.get(loose(sample), sample)) != sample]
+    return f" These nearly match: {listed(pairs, 5)}." if pairs else ""

@@ -1,0 +1,82 @@
+"""One column of lab values, from its cells in every batch to one number a sample."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from soilfuse_calibration.data.tables import numbers
+from soilfuse_calibration.numerics.scores import is_ph
+from soilfuse_calibration.runtime.notes import listed
+from soilfuse_drivers.errors import InputError
+from soilfuse_drivers.scans import Array
+
+_LIKE_ANOTHER_UNIT = 3.0  # about halfway, as a ratio, to the 10 between % and g/kg
+
+
+@dataclass
+class Column:
+    unit: str = ""
+    unit_source: str = ""
+    cells: list[tuple[str, str, str, str | None]] = field(default_factory=list)  # id, text, place, decimal mark
+    stated: list[bool] = field(default_factory=list)  # for each cell, whether its batch gives the unit
+    batches: list[str] = field(default_factory=list)  # for each cell
+
+
+def column_values(name: str, column: Column, rows: dict[str, int], notes: list[str]) -> Array:
+    found: dict[str, list[float]] = {}
+    remarks: dict[str, list[str]] = {}
+    sizes: dict[bool, list[float]] = {}
+    for (sample, text, place, decimal), stated in zip(column.cells, column.stated):
+        if text.casefold() in numbers.MISSING:
+            continue
+        try:
+            value = numbers.parse(text.lstrip("<>≤≥=").removesuffix("%" if column.unit in ("", "%") else ""), decimal)
+        except ValueError as error:
+            raise InputError(
+                f'{place}: {name} is "{text}", which {error}. Correct it, or leave the cell empty.'
+            ) from None
+        if value in numbers.PLACEHOLDERS or text[0] in ">≥":
+            remarks.setdefault(f"{text} is taken as missing", []).append(sample)
+            continue
+        if text[0] in "<≤":
+            value /= 2
+            remarks.setdefault(f"{text} is taken as half that limit", []).append(sample)
+        found.setdefault(sample, []).append(value)
+        sizes.setdefault(stated, []).append(abs(value))
+    if len(sizes) > 1:
+        _check_unstated_unit(name, column, float(np.median(sizes[True])), float(np.median(sizes[False])), notes)
+    values = np.full(len(rows), np.nan)
+    for sample, repeats in found.items():
+        values[rows[sample]] = sum(repeats) / len(repeats)
+    if copies := [sample for sample, repeats in found.items() if len(repeats) > len(set(repeats)) == 1]:
+        notes.append(f"Duplicate lab rows count once: {listed(copies)}.")
+    if repeats_differ := [
+        f"{sample} ({' and '.join(f'{v:g}' for v in each)})" for sample, each in found.items() if len(set(each)) > 1
+    ]:
+        remarks["duplicate rows differ, and their mean is used"] = repeats_differ
+    for code in _missing_codes(values[np.isfinite(values)]):
+        remarks[f"{code:g} is taken as missing"] = [sample for sample, row in rows.items() if values[row] == code]
+        values[values == code] = np.nan
+    if is_ph(name) and 0 < (beyond := values > 14).sum() < np.isfinite(values).sum() / 2:
+        place, text = next((place, text) for sample, text, place, _ in column.cells if beyond[rows[sample]])
+        raise InputError(f'{place}: {name} is "{text}", which no pH can be. Correct it, or leave the cell empty.')
+    notes += [f"{name}: {remark}, for {listed(samples)}." for remark, samples in remarks.items()]
+    return values
+
+
+def _missing_codes(values: Array) -> list[float]:
+    """Nines far above the rest, and one negative whole number among measurements that are never negative."""
+    codes = [n for n in (999.0, 9999.0, 99999.0) if n in values and n > 10 * values[values != n].max(initial=0)]
+    negatives = set(values[values < 0].tolist())
+    is_code = len(negatives) == 1 and min(negatives) % 1 == 0 and (values >= 0).any()
+    return codes + [*negatives] * bool(is_code)
+
+
+def _check_unstated_unit(name: str, column: Column, stated: float, unstated: float, notes: list[str]) -> None:
+    """The arguments are the median sizes of the values with a unit, and of those without."""
+    if max(stated, unstated) > _LIKE_ANOTHER_UNIT * min(stated, unstated):
+        raise InputError(
+            f"{name} is around {stated:.3g} {column.unit} in {column.unit_source}, but around {unstated:.3g} in a "
+            "batch that gives no unit. Give its unit in every batch."
+        )
+    notes.append(f"{name}: a batch that gives no unit is taken to be in {column.unit} too.")

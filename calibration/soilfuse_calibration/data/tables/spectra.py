@@ -1,0 +1,235 @@
+"""A table of spectra: one row a spectrum, with wavelengths or energies as headings."""
+
+import re
+from collections import Counter
+from collections.abc import Collection
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from soilfuse_calibration.data.tables import numbers
+from soilfuse_calibration.data.tables.id_column import (
+    IdColumns,
+    choose_id_column,
+    is_headed_as_the_id,
+    named_id_column,
+    possible_id_columns,
+)
+from soilfuse_calibration.data.tables.lab_headings import COORDINATES, LIVE_TIME_COLUMN
+from soilfuse_calibration.data.tables.places import places_from
+from soilfuse_calibration.data.tables.sheet import Sheet, clean, count_samples, read_sheet
+from soilfuse_calibration.runtime.area import Place
+from soilfuse_drivers.errors import InputError
+from soilfuse_drivers.io.text import looks_cut
+from soilfuse_drivers.scans import Array, Sensor
+
+_FEWEST_BANDS = 8
+_HEADING = re.compile(r"([^\W\d]*[_. ]?)(-?\d+(?:[.,]\d+)?(?:e[+-]?\d+)?)[_ ]?[(\[]?(nm|µm|μm|um|kev|ev|)[)\]]?")
+_NO_WORD = re.compile(
+    r"#[a-z].*|\d.*|.*(about|approx\.?|ca\.?|[~≈]) ?\d+|-?inf|(x|wl)?[_.]?nan?|unnamed: [1-9].*", re.IGNORECASE
+)
+_THOUSANDS = re.compile(r"(?<=\d)(?:,(?=\d{3}\.\d)|\.(?=\d{3},\d)|[ '’](?=\d{3}(?!\d)))")
+
+
+@dataclass(frozen=True, eq=False)
+class SpectraTable:
+    """Values as written, on a rising axis in nm or keV. `rows` are the file's row numbers."""
+
+    name: str
+    ids: list[str]
+    rows: list[int]
+    axis: Array
+    values: Array
+    live_time_s: Array
+    notes: list[str]
+    id_heading: str
+    places: dict[str, Place]
+    is_id_stated: bool = False  # by its heading or by --id
+
+
+@dataclass(frozen=True, eq=False)
+class _Rows:
+    """`texts` holds the cells of the columns that were kept as text."""
+
+    numbers: list[int]
+    values: Array
+    texts: dict[int, list[str]]
+    decimal: str | None
+    notes: list[str]
+
+
+def read_spectra_table(
+    path: Path, sensor: Sensor, id_column: str | IdColumns | None = None, joins: Collection[str] = ()
+) -> SpectraTable:
+    """`joins` are the ids of the tables that it is to join, which help to tell its column of ids."""
+    sheet = read_sheet(path)
+    header = next((i for i, (_, cells) in enumerate(sheet.head) if len(_axis_columns(cells)[0]) >= _FEWEST_BANDS), None)
+    if header is None:
+        raise InputError(
+            f"{sheet.name} has no row of {'wavelengths' if sensor == 'visnir' else 'energies'} as headings. "
+            "Give one row for each spectrum, with its id first; a table with spectra in columns needs transposing."
+        )
+    headings = clean(sheet.head[header][1])
+    columns, axis, unit = _axis_columns(headings)
+    axis = _in_standard_unit(axis, unit, sensor, f"{sheet.name}, row {sheet.head[header][0]}")
+    named = named_id_column(path, headings, id_column)
+    if named in columns:
+        raise InputError(f'{sheet.name}: "{headings[named or 0]}" is part of the spectrum. Name another with --id.')
+    first_rows = [cells for _, cells in sheet.head[header + 1 :] if any(map(numbers.is_number, cells[columns[0] :]))]
+    possible = possible_id_columns(headings, first_rows, set(columns)) if named is None else [named]
+    coordinates = [[i for i, text in enumerate(headings) if each.fullmatch(text)] for each in COORDINATES.values()]
+    timed = [i for i, heading in enumerate(headings) if heading.casefold() == LIVE_TIME_COLUMN][:1]
+    read = _read_rows(sheet, header, [*columns, *timed], [*possible, *coordinates[0], *coordinates[1]])
+    identity = choose_id_column(sheet.name, headings, {i: read.texts[i] for i in possible}, joins)
+    _check_no_band_is_lost(sheet, header, columns, identity)
+    ids, notes = read.texts[identity], read.notes
+    labels = [sample or first for sample, first in zip(ids, read.texts[min(possible)])]  # "Total" stands in front
+    ids = ids[: count_samples(sheet.name, labels, notes)]
+    row_numbers, values = read.numbers[: len(ids)], read.values[: len(ids)]
+    if "" in ids:
+        raise InputError(
+            f"{sheet.name}, row {row_numbers[ids.index('')]} has a spectrum but no id. Give it one, or delete the row."
+        )
+    lats, lons = ([(*cell, read.decimal) for i in own for cell in zip(ids, read.texts[i])] for own in coordinates)
+    live_time_s = values[:, -1].copy() if timed else np.full(len(ids), np.nan)
+    if (live_time_s <= 0).any():
+        raise InputError(
+            f"{sheet.name}, row {row_numbers[int(np.argmax(live_time_s <= 0))]}: {LIVE_TIME_COLUMN} must be above zero."
+        )
+    values = values[:, : len(columns)]
+    empty = np.isnan(values)
+    filled = ~empty.all(axis=0)
+    if (holes := empty & filled).any():
+        row, column = np.argwhere(holes)[0]
+        raise InputError(
+            f"{sheet.name}, row {row_numbers[row]}: the value under {headings[columns[column]]} is missing. "
+            "Restore it, or delete the row."
+        )
+    if not filled.all():
+        notes.append(f"{sheet.name}: {int((~filled).sum())} empty columns are left out of the spectrum.")
+    order = np.flatnonzero(filled)[np.argsort(axis[filled])]
+    if len(order) < _FEWEST_BANDS:
+        raise InputError(f"{sheet.name} has values under only {len(order)} headings, too few for a spectrum.")
+    if not np.array_equal(order, np.arange(len(axis))):
+        axis, values = axis[order], values[:, order]
+    return SpectraTable(
+        sheet.name,
+        ids,
+        row_numbers,
+        axis,
+        values,
+        live_time_s,
+        notes,
+        headings[identity],
+        places_from(lats, lons),
+        named is not None or is_headed_as_the_id(headings[identity]),
+    )
+
+
+def is_axis_heading(heading: str) -> bool:
+    return bool((match := _HEADING.fullmatch(heading.casefold())) and float(match[2].replace(",", ".")) >= 200)
+
+
+def _axis_columns(cells: list[str]) -> tuple[list[int], Array, str]:
+    """The headings that share the commonest spelling, their values, and any unit that they state."""
+    plain = (_THOUSANDS.sub("", cell.lower()) for cell in clean(cells))
+    matches = {i: match for i, cell in enumerate(plain) if (match := _HEADING.fullmatch(cell))}
+    if not matches:
+        return [], np.empty(0), ""
+    spelling = Counter((match[1], match[3]) for match in matches.values()).most_common(1)[0][0]
+    columns = [i for i, match in matches.items() if (match[1], match[3]) == spelling]
+    unit = spelling[1] or spelling[0].strip("_. ")
+    return columns, np.array([float(matches[i][2].replace(",", ".")) for i in columns]), unit
+
+
+def _check_no_band_is_lost(sheet: Sheet, header: int, columns: list[int], identity: int) -> None:
+    """Numbers among the bands, or beside them under a heading with no word in it, are a band that went unread."""
+    number, headings = sheet.head[header][0], clean(sheet.head[header][1])
+    for i in sorted(set(range(max(columns[0] - 1, 1), min(columns[-1] + 2, len(headings)))) - {identity, *columns}):
+        is_wordless = headings[i].casefold() in numbers.MISSING or _NO_WORD.fullmatch(headings[i])
+        if (columns[0] < i < columns[-1] or is_wordless) and any(
+            numbers.is_number(cell) for _, cells in sheet.head[header + 1 :] for cell in cells[i : i + 1]
+        ):
+            raise InputError(
+                f'{sheet.name}, row {number}: column {i + 1} is headed "{headings[i]}", unlike the rest of the '
+                "spectrum. Correct the heading, or delete the column."
+            )
+
+
+def _in_standard_unit(axis: Array, unit: str, sensor: Sensor, place: str) -> Array:
+    span = f"{place}: the headings run from {axis.min():g} to {axis.max():g}"
+    if sensor == "visnir":
+        axis = axis * 1000 if unit in ("µm", "μm", "um") else axis
+        if axis.min() < 150 or axis.max() > 3000 or unit in ("ev", "kev"):
+            raise InputError(
+                f"{span}, which are not vis-NIR wavelengths in nm. "
+                "Check that this is the vis-NIR table, with its heading row."
+            )
+    else:
+        if unit not in ("ev", "kev") and axis.max() > 150 and np.median(np.abs(np.diff(axis))) < 2.5:
+            raise InputError(
+                f"{span}, which look like channel numbers or wavelengths. Give each channel's energy in keV or eV."
+            )
+        axis = axis / 1000 if unit == "ev" or (unit != "kev" and axis.max() > 150) else axis
+        if not 4 <= axis.max() <= 150 or axis.min() < -2 or unit == "nm":
+            raise InputError(
+                f"{span}, which are not XRF energies in keV or eV. "
+                "Check that this is the XRF table, with its heading row."
+            )
+    if repeated := [value for value, count in Counter(axis.tolist()).items() if count > 1]:
+        raise InputError(
+            f"{place}: the heading {repeated[0]:g} stands twice. Give the headings more decimals, or delete one column."
+        )
+    return axis
+
+
+def _read_rows(sheet: Sheet, header: int, columns: list[int], text_columns: list[int]) -> _Rows:
+    headings = clean(sheet.head[header][1])
+    sample = [cell for _, cells in sheet.head[header + 1 : header + 4] for cell in cells[columns[0] :]]
+    decimal = numbers.decimal_mark(sample, sheet.delimiter)
+    contiguous = slice(columns[0], columns[-1] + 1) if columns == list(range(columns[0], columns[-1] + 1)) else None
+    row_numbers, skipped = [], []
+    kept: dict[int, list[str]] = {i: [] for i in text_columns}
+    rows = bytearray()  # one block, which grows in place and goes back to the system whole
+    for number, cells in sheet.after(header):
+        sheet.check_width(number, cells, len(headings))
+        cells += [""] * (len(headings) - len(cells))
+        texts = cells[contiguous] if contiguous else [cells[i] for i in columns]
+        values = numbers.parse_plain(texts, decimal)
+        if values is None:
+            if not any(map(numbers.is_number, texts)):
+                skipped.append(number)
+                continue
+            values = np.array(
+                [_parse(text, decimal, f"{sheet.name}, row {number}", headings[i]) for text, i in zip(texts, columns)]
+            )
+        if values.min() in numbers.PLACEHOLDERS:
+            values[values == values.min()] = np.nan
+        for own, cell in zip(kept.values(), clean([cells[i] for i in kept])):
+            own.append(cell)
+        row_numbers.append(number)
+        rows += values.data
+    if not rows:
+        raise InputError(f"{sheet.name} has headings but no spectrum below them.")
+    notes = (
+        [f"{sheet.name}: rows with no spectrum are left out: {', '.join(map(str, skipped[:10]))}."] if skipped else []
+    )
+    ends_in_a_band = row_numbers[-1] == number and contiguous and contiguous.stop == len(cells)
+    if ends_in_a_band and not sheet.ends_whole and looks_cut(texts):
+        raise InputError(
+            f'{sheet.name}, row {number} ends in "{texts[-1]}" with no line end, so the file seems cut short. '
+            "Copy it again, or end that line."
+        )
+    return _Rows(row_numbers, np.frombuffer(rows).reshape(len(row_numbers), -1), kept, decimal, notes)
+
+
+def _parse(text: str, decimal: str | None, place: str, heading: str) -> float:
+    if text.strip().casefold() in numbers.MISSING:
+        return np.nan
+    try:
+        return numbers.parse(text, decimal)
+    except ValueError as error:
+        raise InputError(
+            f'{place}: the value under {heading} is "{text}", which {error}. Correct it, or delete the row.'
+        ) from None

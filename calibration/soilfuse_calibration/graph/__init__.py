@@ -1,0 +1,1 @@
+"""Arithmetic that is written once, and run by numpy or written as ONNX."""

@@ -1,0 +1,1 @@
+"""The regression methods, and the recipes that name them."""

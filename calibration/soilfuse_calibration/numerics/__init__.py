@@ -1,0 +1,1 @@
+"""PLS, principal components, splits and scores, on plain arrays."""

@@ -1,1 +1,0 @@
-"""Regressions from features to attributes. Each gives a formula and its out-of-fold predictions."""

@@ -1,0 +1,1 @@
+"""Finding copies of one soil, and gross errors from the lab."""

@@ -1,0 +1,1 @@
+"""Holding samples out, and scoring a calibration on them."""

@@ -1,0 +1,1 @@
+"""Surveying on the move."""

@@ -1,0 +1,1 @@
+"""Measuring a sample, a blank or a check soil at the station."""

@@ -1,0 +1,1 @@
+"""Every command, once. The terminal, the page and MQTT all come here."""

@@ -1,0 +1,117 @@
+"""Correcting what is said of samples: their ids, their jobs and their positions."""
+
+from dataclasses import dataclass
+
+from soilfuse_calibration.runtime.notes import listed
+from soilfuse_daemon.acquisition.folders.waiting import WaitingSamples
+from soilfuse_daemon.commands import arguments
+from soilfuse_daemon.commands.dispatch import Handlers, Reply
+from soilfuse_daemon.commands.samples import SampleFinder
+from soilfuse_daemon.core.dialogue import Dialogue
+from soilfuse_daemon.core.names import checked_name
+from soilfuse_daemon.prediction import rules
+from soilfuse_daemon.prediction.resolver import Resolver
+from soilfuse_daemon.store import Store
+from soilfuse_daemon.store.measurements import Measurement
+from soilfuse_drivers.errors import InputError
+
+
+@dataclass
+class CorrectionCommands:
+    store: Store
+    finder: SampleFinder
+    waiting: WaitingSamples
+    resolver: Resolver
+
+    def handlers(self) -> Handlers:
+        return {
+            arguments.Relabel: self.relabel,
+            arguments.Move: self.move,
+            arguments.Finish: self.finish,
+            arguments.Positions: self.positions,
+        }
+
+    def relabel(self, command: arguments.Relabel, dialogue: Dialogue) -> Reply:
+        with self.store.transaction():
+            job, sample = self.finder.named(command)
+            to_job, to = checked_name(command.to_job or job, "job name"), checked_name(command.to, "sample id")
+            if self.finder.is_unmeasured_bag(job, sample):
+                if command.to_job or (job, to) in self.store.places.bags():
+                    raise InputError(
+                        f"A bag stays in its survey's job, and needs an id that no other bag of {job} has."
+                    )
+                self.store.places.rename(job, sample, to)
+                message, number = f"Bag {sample} is now {to}.", None
+            else:
+                found = self.finder.measurement(job, sample)
+                self.finder.check_free(to_job, to, found)
+                self.store.measurements.relabel(found.number, to_job, to)
+                message, number = f"Sample {sample} is now {to} in job {to_job}.", found.number
+        self.resolver.resolve_all()
+        return Reply(message, self.store.results.newest(number) if number else None)
+
+    def move(self, command: arguments.Move, dialogue: Dialogue) -> Reply:
+        """A run of survey points takes along its waypoints, its bags, and what has been measured under their ids."""
+        to_job, measurements = checked_name(command.to_job, "job name"), self.store.measurements
+        with self.store.transaction():
+            job, first = self.finder.named(command)
+            if to_job == job:
+                raise InputError(f"The points are in job {job} already.")
+            points = self.finder.run_of_points(job, first, command.through or first)
+            places = self._places_along(job, points)
+            measured = [each for name in places if (each := measurements.find(job, name)) and each.mode == "station"]
+            if taken := places & self.store.places.of(to_job).keys():
+                raise InputError(f"Job {to_job} already has the ids {listed(sorted(taken))}. Relabel those first.")
+            for each in [*points, *measured]:
+                self.finder.turns.check_not_reserved(job, each.sample)
+                self.finder.check_free(to_job, each.sample, each)
+            measurements.move([each.number for each in [*points, *measured]], to_job)
+            self.store.places.move(job, places, to_job)
+        self.resolver.resolve_all()
+        along = f", with {len(places)} bags and waypoints" if places else ""
+        return Reply(f"{len(points)} of the survey's points are now in job {to_job}{along}.")
+
+    def finish(self, command: arguments.Finish, dialogue: Dialogue) -> Reply:
+        with self.store.transaction():
+            found = self.finder.measurement(*self.finder.named(command))
+            self.waiting.finish(found)
+        return Reply(
+            f"Sample {found.sample} is published from the scans that it has.", self.resolver.result(found.number)
+        )
+
+    def positions(self, command: arguments.Positions, dialogue: Dialogue) -> Reply:
+        store, job = self.store, command.job or self.store.settings.job
+        revised, unmeasured, with_fix = 0, [], []
+        with store.transaction():
+            for name, place in command.places.items():
+                if place == (0, 0):
+                    raise InputError(f"The position of {name} is 0, 0, which means no fix. Leave it out.")
+                sample = checked_name(name, "sample id")
+                found, before = store.measurements.find(job, sample), store.places.find(job, sample)
+                store.places.add(job, sample, place, overrules_fix=command.replace_fixes)
+                if found is None:
+                    unmeasured.append(sample)
+                elif rules.place_of(found.fix, store.places.find(job, sample)) != place:
+                    with_fix.append(sample)
+                elif found.stage == "done" and rules.place_of(found.fix, before) != place:
+                    revised += 1
+        self.resolver.resolve_all()
+        message = f"Job {job} has {len(command.places)} positions, and {revised} results are revised."
+        if with_fix:
+            message += (
+                f" These were measured in place, and keep their own GNSS fix: {listed(with_fix)}."
+                " To overrule it, add --replace-fixes."
+            )
+        if unmeasured:
+            message += f" Not measured yet under these ids: {listed(unmeasured)}."
+        return Reply(message)
+
+    def _places_along(self, job: str, points: list[Measurement]) -> set[str]:
+        """The ids of the waypoints among these points, and of the bags most of whose points are among them."""
+        numbers = {point.number for point in points}
+        bags = {
+            sample
+            for (own_job, sample), nearby in self.store.places.bags().items()
+            if own_job == job and 2 * len(numbers.intersection(nearby)) > len(nearby)
+        }
+        return bags | (self.store.places.of(job).keys() & {point.sample for point in points})

@@ -1,0 +1,1 @@
+"""The terminal's link to a running station."""

@@ -1,0 +1,223 @@
+"""Reads the outbox in order, and marks what the broker has acknowledged. Acquisition never waits for it."""
+
+import socket
+import time
+from collections import Counter
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+
+from soilfuse_daemon.core.config import Mqtt
+from soilfuse_daemon.core.messages import State
+from soilfuse_daemon.interfaces.mqtt.link import BrokerError, Link, tls_context
+from soilfuse_daemon.interfaces.mqtt.requests import Requests, TimeNow
+from soilfuse_daemon.interfaces.port import StationPort
+
+_SILENCE_S = 30.0  # without an acknowledgement, after which the link counts as dead
+_LONGEST_BACKOFF_S = 10.0
+_RETAINED_EVERY_S = 0.1
+_MARK_EVERY_S = 0.1
+_OFFER_HELD_EVERY_S = 600.0
+_STRIKES = 3  # connections that one message alone may break before it is set aside
+_TWIN_FORGOTTEN_S = 600.0
+
+# What is in flight: a result's message id, or another topic and its rough size.
+Sent = int | tuple[str, int]
+
+
+class Publisher:
+    def __init__(self, station: StationPort, name: str, settings: Mqtt, time_now: TimeNow) -> None:
+        tls_context(settings)
+        self._station, self._settings, self._outbox = station, settings, station.store.outbox
+        self._name, self._root = name, f"soilfuse/{name}/"
+        self._requests = Requests(station, settings.allow_scans, time_now)
+        self._link: Link | None = None
+        self._in_flight: dict[int, Sent] = {}
+        self._accepted: list[int] = []
+        self._refused: list[int] = []
+        self._retained: dict[str, bytes] = {}
+        self._strikes: Counter[Sent] = Counter()
+        self._suspects: set[Sent] = set()  # in flight when a connection broke; they go one at a time
+        self._after = self._rewinds = self._version = 0
+        self._backoff_s = self._heard_s = self._marked_s = self._retained_s = self._offered_s = self._twin_s = 0.0
+        self._is_busy = False
+        self._woken, self._waker = socket.socketpair()
+        for end in (self._woken, self._waker):
+            end.setblocking(False)
+        station.events.listeners.append(self._wake)
+
+    def _wake(self) -> None:
+        """A busy publisher looks again soon, so only a result is worth the time that waking takes from a scan."""
+        if not self._is_busy or self._outbox.newest > self._after or self._station.workers.stopping.is_set():
+            with suppress(OSError):
+                self._waker.send(b".")
+
+    def step(self) -> None:
+        try:
+            link = self._link or self._connect()
+            self._send(link)
+            self._is_busy = False  # first, so that a change in between wakes it
+            self._is_busy = bool(self._accepted) or self._version != self._station.events.version
+            link.exchange(_RETAINED_EVERY_S / 2 if self._is_busy else 1.0, self._woken)
+            with suppress(BlockingIOError):
+                self._woken.recv(4096)
+            self._collect(link)
+        except BrokerError as error:
+            self._disconnect()
+            self._station.events.warn("broker", f"{error} Results wait in the store.")
+            self._backoff_s = min(2 * self._backoff_s + 0.1, _LONGEST_BACKOFF_S)
+            self._station.workers.stopping.wait(self._backoff_s)
+
+    def _connect(self) -> Link:
+        station = self._station
+        self._mark()
+        # Its own client id, so that two cloned cards are reported instead of cutting each other off.
+        link = self._link = Link(
+            self._settings,
+            f"soilfuse-{station.status.instance}",
+            (self._root + "state", self._offline()),
+            self._on_message,
+        )
+        link.subscribe(self._root + "request/+")
+        link.subscribe(self._root + "state")
+        self._retained, self._after, self._version, self._retained_s = {}, 0, -1, 0.0
+        if not self._suspects:
+            self._offered_s = -_OFFER_HELD_EVERY_S
+        station.events.warn("broker", None)
+        return link
+
+    def _send(self, link: Link) -> None:
+        now = time.monotonic()
+        if not self._in_flight:
+            self._heard_s = now
+            if now - self._offered_s > _OFFER_HELD_EVERY_S or self._rewinds != self._outbox.replays:
+                self._mark()
+                self._outbox.release_held()
+                self._offered_s, self._rewinds, self._after = now, self._outbox.replays, 0
+        elif now - self._heard_s > _SILENCE_S:
+            raise BrokerError(f"{link.name} has stopped acknowledging.")
+        window = 1 if self._suspects else link.window
+        self._send_results(link, window // 2 if now - self._retained_s > 1 else window)
+        while not self._requests.responses.empty() and len(self._in_flight) < window:
+            name, response = self._requests.responses.get()
+            self._publish(link, f"response/{name}", msgspec.json.encode(response))
+        if now - self._retained_s >= _RETAINED_EVERY_S and len(self._in_flight) < window:
+            link.flush()  # results do not wait while the state is put together
+            self._send_retained(link, window)
+            self._retained_s = now
+        if not self._in_flight:
+            self._send_results(link, window)
+        if not self._in_flight:
+            self._suspects.clear()
+
+    def _send_results(self, link: Link, window: int) -> None:
+        if (room := window - len(self._in_flight)) <= 0 or self._rewinds != self._outbox.replays:
+            return
+        for message, payload in self._outbox.waiting(self._after, room):
+            self._after = message
+            if self._strikes[message] >= _STRIKES or (mid := link.publish(self._root + "result", payload)) is None:
+                self._refused.append(message)
+                self._strikes.pop(message, None)
+            else:
+                self._in_flight[mid] = message
+
+    def _send_retained(self, link: Link, window: int) -> None:
+        station = self._station
+        version, latest = station.events.version, station.store.results.latest()
+        if self._twin_s and time.monotonic() - self._twin_s > _TWIN_FORGOTTEN_S:
+            station.events.warn("twin", None)
+        payloads = {
+            "state": msgspec.json.encode(station.status.state()),
+            "info": msgspec.json.encode(station.status.info()),
+            "latest": latest,
+        }
+        for topic, payload in payloads.items():
+            if payload and self._retained.get(topic) != payload:
+                if len(self._in_flight) >= window:
+                    return
+                self._retained[topic] = payload
+                self._publish(link, topic, payload, retain=True)
+        self._version = version
+
+    def _publish(self, link: Link, topic: str, payload: bytes, retain: bool = False) -> None:
+        # Strikes go by topic and size, since the next state differs from the last and is as large.
+        sent = topic, len(payload) // 256
+        if self._strikes[sent] < _STRIKES and (mid := link.publish(self._root + topic, payload, retain)) is not None:
+            self._in_flight[mid] = sent
+
+    def _collect(self, link: Link) -> None:
+        for mid, accepted in link.acknowledged:
+            if (sent := self._in_flight.pop(mid, None)) is not None:
+                self._heard_s, self._backoff_s = time.monotonic(), 0.0
+                self._suspects.discard(sent)
+                self._strikes.pop(sent, None)
+                if isinstance(sent, int):
+                    (self._accepted if accepted else self._refused).append(sent)
+        link.acknowledged.clear()
+        if time.monotonic() - self._marked_s > _MARK_EVERY_S:
+            self._mark()
+
+    def _mark(self) -> None:
+        """In batches. A crash before one only means that its messages are sent twice."""
+        if self._accepted or self._refused:
+            self._outbox.settle(self._accepted, self._refused, self._rewinds)
+            self._accepted, self._refused, self._marked_s = [], [], time.monotonic()
+            self._station.events.changed()
+
+    def _disconnect(self) -> None:
+        if self._link:
+            self._collect(self._link)
+            self._link.close()
+            self._suspects = set(self._in_flight.values())
+            if len(self._suspects) == 1:
+                self._strikes.update(self._suspects)
+        self._link, self._in_flight = None, {}
+
+    def _on_message(self, message: Any) -> None:
+        topic = message.topic.removeprefix(self._root)
+        if topic.startswith("request/"):
+            self._requests.receive(topic.removeprefix("request/"), message.payload, message.retain)
+        elif topic == "state" and (self._settings.protocol == "5" or not message.retain):
+            with suppress(msgspec.MsgspecError):
+                self._on_state(msgspec.json.decode(message.payload, type=State))
+
+    def _on_state(self, other: State) -> None:
+        is_news = not self._twin_s or time.monotonic() - self._twin_s > _TWIN_FORGOTTEN_S / 2
+        if other.state == "offline":  # a late last will, of an earlier link or of a twin, has replaced the true state
+            self._station.events.warn("twin", None)
+            self._retained.pop("state", None)
+            self._twin_s = 0.0
+        elif other.instance != self._station.status.instance and is_news:
+            self._twin_s = time.monotonic()
+            self._retained.pop("state", None)
+            self._station.events.warn(
+                "twin",
+                f"Another station also publishes as {other.station}, perhaps from a cloned card. "
+                "Rename one in station.toml.",
+            )
+
+    def _offline(self, last: State | None = None) -> bytes:
+        state = last or State(station=self._name, instance=self._station.status.instance, state="offline")
+        return msgspec.json.encode(msgspec.structs.replace(state, state="offline"))
+
+    def leave(self) -> None:
+        """Sends what it can within a second or two, and says that the station is offline."""
+        if link := self._link:
+            with suppress(Exception):
+                self._drain(link, lambda: self._send(link))
+                self._mark()
+                self._publish(link, "state", self._offline(self._station.status.state()), retain=True)
+                self._drain(link, lambda: None)
+            link.close(politely=not self._in_flight)
+        self._woken.close()
+        self._waker.close()
+
+    def _drain(self, link: Link, send: Callable[[], None]) -> None:
+        deadline, self._retained_s = time.monotonic() + 1, 0.0
+        send()
+        while self._in_flight and time.monotonic() < deadline:
+            link.exchange(0.05)
+            self._collect(link)
+            send()

@@ -1,0 +1,1 @@
+"""Models, and the one place where facts become results."""

@@ -1,0 +1,91 @@
+"""What a measurement's facts say, before any model: which scans count, its flags, its place and its recency."""
+
+from soilfuse_calibration.runtime.area import Place
+from soilfuse_calibration.runtime.flags import Flag
+from soilfuse_daemon.core.messages import CheckKind
+from soilfuse_daemon.store.facts import Facts
+from soilfuse_daemon.store.places import StatedPlace
+from soilfuse_daemon.store.replicates import Replicate
+from soilfuse_daemon.store.scans import ScanRecord
+
+FAILED_CHECK_FLAGS: dict[CheckKind, Flag] = {"blank": Flag.BLANK_FAILED, "check": Flag.CHECK_FAILED}
+
+
+def counted_replicates(facts: Facts) -> list[Replicate]:
+    """One that was cut short, or whose every scan failed, counts only while there is no finished one."""
+    ended = [each for each in facts.replicates if each.outcome != "scanning" and not each.voided]
+    return [each for each in ended if each.outcome == "finished"] or ended
+
+
+def replicate_of(facts: Facts, scan: ScanRecord) -> Replicate | None:
+    """None for a scan from a file or from a survey."""
+    begun = [each for each in facts.replicates if each.first_scan <= scan.id]
+    return begun[-1] if begun and scan.file is None else None
+
+
+def counted_scans(facts: Facts) -> list[ScanRecord]:
+    counted = [None, *counted_replicates(facts)]
+    return [scan for scan in facts.scans if replicate_of(facts, scan) in counted]
+
+
+def flags_of(facts: Facts) -> list[str]:
+    measurement, replicates = facts.measurement, counted_replicates(facts)
+    flags: set[str] = set(measurement.flags)
+    if replicates:
+        flags |= frozenset.intersection(*(each.flags for each in replicates))  # one whole replicate makes up for others
+    if any(Flag.CHECK_OVERDUE in each.flags for each in replicates):
+        flags.add(Flag.CHECK_OVERDUE)
+    if any(each.outcome == "interrupted" for each in replicates):
+        flags.add(Flag.INTERRUPTED)
+    flags |= {flag for kind, flag in FAILED_CHECK_FLAGS.items() if _has_failed(facts, kind)}
+    if measurement.voided:
+        flags.add(Flag.VOIDED)
+    return sorted(map(str, flags))
+
+
+def place_of(fix: Place | None, stated: StatedPlace | None) -> Place | None:
+    return stated.place if stated and (stated.overrules_fix or fix is None) else fix
+
+
+def true_place(facts: Facts) -> Place | None:
+    """As a model may use it: a position that the demo made up is none."""
+    measurement = facts.measurement
+    return None if Flag.EMULATED_POSITION in measurement.flags else place_of(measurement.fix, facts.stated_place)
+
+
+def place_in_its_field(facts: Facts) -> Place | None:
+    """A sample with no position is from the field that its job has surveyed."""
+    point = facts.track_point
+    return true_place(facts) or (point.fix if point and Flag.EMULATED_POSITION not in point.flags else None)
+
+
+def recency(facts: Facts) -> int | None:
+    """The highest is the station's `latest`. A blank, a check soil and an abandoned replacement have none."""
+    measurement = facts.measurement
+    if measurement.kind != "soil" or measurement.replaces:
+        return None
+    return max([measurement.first_scan, *(each.first_scan for each in counted_replicates(facts))])
+
+
+def _has_failed(facts: Facts, kind: CheckKind) -> bool:
+    """Soil is in doubt if the check just before any of its scans failed, or the one just after."""
+    measurement = facts.measurement
+    verdicts = [verdict for verdict in facts.verdicts if verdict.kind == kind]
+    if measurement.kind != "soil":
+        return any(verdict.measurement == measurement.number and not verdict.passed for verdict in verdicts)
+    if kind == "blank" and measurement.mode == "moving":  # a blank speaks only for the XRF
+        return False
+    for scan in _first_scans(facts):
+        before = [verdict for verdict in verdicts if verdict.first_scan <= scan]
+        after = verdicts[len(before) :]
+        if not all(verdict.passed for verdict in before[-1:] + after[:1]):
+            return True
+    return False
+
+
+def _first_scans(facts: Facts) -> list[int]:
+    """Of each counted replicate, and of a measurement that began with a file or in a survey."""
+    scans = [each.first_scan for each in counted_replicates(facts)]
+    if all(each.first_scan != facts.measurement.first_scan for each in facts.replicates):
+        scans.append(facts.measurement.first_scan)
+    return scans

@@ -1,0 +1,48 @@
+"""How blanks and check soils turned out."""
+
+from dataclasses import dataclass
+
+from soilfuse_daemon.core.messages import CheckKind
+from soilfuse_daemon.store.database import Database
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """`first_scan` orders it among the scans. One with no `measurement` lifts a failure that cannot be checked."""
+
+    kind: CheckKind
+    first_scan: int
+    passed: bool
+    measurement: int | None
+
+
+class Verdicts:
+    def __init__(self, database: Database) -> None:
+        self._db = database
+
+    def add(self, verdict: Verdict) -> None:
+        self._db.run("INSERT INTO verdicts VALUES (?, ?, ?, ?)", *vars(verdict).values())
+
+    def from_the_last_before(self, scan: int) -> list[Verdict]:
+        """In order: each kind's last verdict before a scan, and all since."""
+        sql = """
+            SELECT kind, first_scan, passed, measurement FROM verdicts WHERE kind = ?1 AND first_scan >= (
+                SELECT coalesce(max(first_scan), 0) FROM verdicts WHERE kind = ?1 AND first_scan <= ?2
+            ) ORDER BY first_scan, rowid
+        """
+        return [Verdict(*row) for kind in ("blank", "check") for row in self._db.rows(sql, kind, scan)]
+
+    def is_failing(self, kind: CheckKind) -> bool:
+        sql = "SELECT NOT passed FROM verdicts WHERE kind = ? ORDER BY first_scan DESC, rowid DESC LIMIT 1"
+        return bool(self._db.value(sql, kind))
+
+    def samples_since_a_pass(self, kind: CheckKind, most: int) -> int:
+        """How many samples the station has measured since then, counting no further than `most`."""
+        sql = """
+            SELECT count(*) FROM (
+                SELECT 1 FROM measurements WHERE mode = 'station' AND kind = 'soil' AND number > (
+                    SELECT coalesce(max(measurement), 0) FROM verdicts WHERE kind = ? AND passed
+                ) LIMIT ?
+            )
+        """
+        return int(self._db.value(sql, kind, most))

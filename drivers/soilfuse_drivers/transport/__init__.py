@@ -1,0 +1,1 @@
+"""Moving bytes over TCP, serial ports and USB, apart from their meaning."""
