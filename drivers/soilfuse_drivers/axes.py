@@ -21,7 +21,7 @@ def segments(axis: Array) -> list[slice]:
 
 def band_edges(axis: Array) -> tuple[Array, Array]:
     """Each band's lower and upper edge. Bands meet halfway, and do not reach across a gap."""
-    return _band_edges(np.asarray(axis, np.float64).tobytes())
+    return _band_edges(_key(axis))
 
 
 def rebin(counts: Array, source: Array, target: Array, gain: float = 1.0) -> Array:
@@ -37,16 +37,25 @@ def band_means(values: Array, source: Array, target: Array) -> Array:
     """The mean of the pixels within each target band."""
     if np.array_equal(source, target):
         return values.astype(np.float64)
-    covered, nearest = _cover(np.asarray(source, np.float64).tobytes(), np.asarray(target, np.float64).tobytes())
-    areas = _areas(values, source, *band_edges(target))
-    return np.asarray(np.divide(areas, covered, out=values[nearest].astype(np.float64), where=covered > 1e-6))
+    pixels, weights = _band_weights(_key(source), _key(target))
+    return np.asarray(np.einsum("bp,bp->b", values[pixels], weights))
 
 
 def uncovered(source: Array, target: Array) -> Array:
     """The target's values that lie more than half a source band outside the source's bands."""
-    lower, upper = band_edges(source)
+    return _uncovered(_key(source), _key(target))
+
+
+def _key(axis: Array) -> bytes:
+    """What depends only on the axes is cached, since every scan of an instrument has the same."""
+    return np.asarray(axis, np.float64).tobytes()
+
+
+@lru_cache(maxsize=8)
+def _uncovered(source_bytes: bytes, target_bytes: bytes) -> Array:
+    (lower, upper), target = _band_edges(source_bytes), np.frombuffer(target_bytes)
     margin = (upper - lower) / 2
-    nearest = np.minimum(np.searchsorted(upper + margin, target), len(source) - 1)
+    nearest = np.minimum(np.searchsorted(upper + margin, target), len(lower) - 1)
     return np.asarray(target[(target < (lower - margin)[nearest]) | (target > (upper + margin)[nearest])])
 
 
@@ -63,11 +72,19 @@ def _band_edges(axis_bytes: bytes) -> tuple[Array, Array]:
 
 
 @lru_cache(maxsize=8)
-def _cover(source_bytes: bytes, target_bytes: bytes) -> tuple[Array, Array]:
-    """How much of each target band the source covers, and its nearest source band."""
+def _band_weights(source_bytes: bytes, target_bytes: bytes) -> tuple[Array, Array]:
+    """Two arrays of (bands, most pixels): the pixels that each target band's mean draws on, and their weights."""
     source, target = np.frombuffer(source_bytes), np.frombuffer(target_bytes)
-    nearest = np.interp(target, source, np.arange(len(source))).round().astype(int)
-    return _areas(np.ones(len(source)), source, *band_edges(target)), nearest
+    low, high = band_edges(target)
+    first, last = (np.searchsorted(band_edges(source)[0], edge, "right") - 1 for edge in (low, high))
+    width = min(int((last - first).max()) + 4, len(source))  # a pixel's parabola draws on its neighbours too
+    pixels = np.clip(first - 1, 0, len(source) - width)[:, None] + np.arange(width)
+    # The areas are linear in the pixels. A comb whose teeth are `width` apart has one tooth in each band's reach.
+    combs = [_areas(1.0 * (np.arange(len(source)) % width == tooth), source, low, high) for tooth in range(width)]
+    weights = np.take_along_axis(np.column_stack(combs), pixels % width, axis=1)
+    covered = weights.sum(axis=1, keepdims=True)
+    is_nearest = pixels == np.interp(target, source, np.arange(len(source))).round()[:, None]
+    return pixels, np.divide(weights, covered, out=1.0 * is_nearest, where=covered > 1e-6)
 
 
 def _areas(density: Array, axis: Array, low: Array, high: Array, never_negative: bool = False) -> Array:

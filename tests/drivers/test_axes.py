@@ -3,6 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from soilfuse_drivers import axes
 from soilfuse_drivers.axes import band_means, rebin, segments, uncovered
 from soilfuse_drivers.geography import LocalPlane
 
@@ -32,3 +33,17 @@ def test_a_band_is_the_mean_of_its_pixels_and_stops_at_a_gap():
 
 def test_a_degree_has_its_published_length():
     assert LocalPlane(45, 179.9995).metres(45.001, -179.9995) == pytest.approx((78.847, 111.132), abs=0.001)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_band_means_equal_the_rebinned_area_over_the_covered_width(seed):
+    rng = np.random.default_rng(seed)
+    steps = rng.uniform(0.8, 1.2, 300)
+    steps[rng.integers(5, 295)] = 40  # a gap between detectors
+    source, values = 400 + np.cumsum(steps), rng.uniform(0.4, 0.6, 300)
+    target = np.arange(395, 750, rng.choice([0.3, 1, 2.5, 10]))
+    widths = np.subtract(*axes.band_edges(source)[::-1])
+    areas, covered = (axes.rebin(each * widths, source, target) for each in (values, np.ones(300)))
+    means, inside = axes.band_means(values, source, target), covered > 1e-3
+    assert means[inside] == pytest.approx(areas[inside] / covered[inside], rel=1e-8)
+    assert np.isin(means[covered == 0], values).all()

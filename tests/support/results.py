@@ -24,7 +24,9 @@ def filling(state):
             lat, lon = PLANE.degrees(*map(float, place)) if place is not None else (None, None)
             mode = "station" if sample else "moving"
             lo, hi = ({name: float(value + sign * half) for name, value in values.items()} for sign in (-1, 1))
-            prediction = Prediction(dict(values), lo, hi, {}, ("visnir",), "ok", [])
+            prediction = Prediction(
+                {name: float(value) for name, value in values.items()}, lo, hi, {}, ("visnir",), "ok", []
+            )
             for flag in flags:
                 prediction.add_flag(flag)
             labels = {"job": job, "kind": "soil", "mode": mode, "time": time, "lat": lat, "lon": lon}

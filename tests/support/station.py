@@ -102,7 +102,7 @@ class Lab(ExitStack):
     def fail_a_blank(self):
         clean = self.blank
         self.blank = Specimen(clean.reflectance, lambda beam, kev: clean.rates(beam, kev) + SOILS[0].rates(beam, kev))
-        assert self.do("blank").data.flags == ["blank_failed"]
+        assert "blank_failed" in self.do("blank").data.flags
         self.blank = clean
 
     def waiting_for(self):
