@@ -24,6 +24,19 @@ def pytest_runtest_makereport():
     return report
 
 
+QUICK_FILES = (
+    *("axes", "amptek", "files", "gnss", "sciaps_asd_ocean", "visnir_drivers", "wire_parsers"),
+    *("id_column", "pls", "prepare", "preprocessing", "tables"),
+    *("facts", "track"),
+)
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.path.stem.removeprefix("test_") in QUICK_FILES:
+            item.add_marker(pytest.mark.quick)
+
+
 @pytest.fixture(scope="session")
 def data():
     if not SHARED.is_dir():

@@ -165,6 +165,7 @@ class Station:
         self.events.warn("disk_low", _LOW_DISK if self.store.free_bytes() < LOW_DISK_BYTES else None)
         if self.config.folders and self.turns.instruments.acquire(timeout=0 if self.turns.dialogue else 1):
             try:
+                self._waiting.settle()
                 self.folders.look()
             finally:
                 self.turns.instruments.release()

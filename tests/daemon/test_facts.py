@@ -1,6 +1,8 @@
 """Results follow from facts, in whatever order those come."""
 
+import sqlite3
 import threading
+from contextlib import closing
 from dataclasses import replace
 
 import pytest
@@ -10,6 +12,7 @@ from soilfuse_daemon.demo.programme import synthetic_library
 from soilfuse_daemon.prediction.reprediction import Reprediction
 from soilfuse_daemon.store import Store
 from soilfuse_daemon.store.measurements import Selection
+from soilfuse_drivers.emulators.bench import NOTHING
 from support.facts import afresh, published
 from support.processes import soilfuse
 from support.station import BRIEF, SOILS, Lab, stored_results
@@ -210,3 +213,41 @@ def test_repredict_loses_no_attribute_without_a_yes(lab, tmp_path):
     soilfuse("repredict", "--state", lab.state, "--model", narrow, "--yes")
     assert list(live(lab)["a"]["values"]) == ["Clay"]
     assert "0 results have changed" in soilfuse("repredict", "--state", lab.state, "--model", narrow).stdout
+
+
+def test_unvoid_brings_back_what_was_voided_last_whatever_was_revised_since(lab):
+    good = lab.start().measure("a")
+    lab.measure_nothing("a", "replace")
+    lab.do("void", sample="a")
+    lab.do("positions", places={"a": (51.0, 4.0)})
+    assert lab.do("unvoid", sample="a").data.id == good.id
+
+
+def test_soil_that_is_prepared_otherwise_is_no_replicate(lab):
+    lab.start().measure("a")
+    lab.settings["procedure"] = BRIEF | {"preparation": "field-moist"}
+    response = lab.start().do("measure", sample="a", answers={"used_id": "replicate"}, expect="refused")
+    assert "cannot be pooled" in response.message
+
+
+def test_only_a_replicate_with_all_of_a_sensors_scans_makes_up_for_an_incomplete_one(lab):
+    def lift_the_cup_after_one_position():
+        if [prompt["kind"] for prompt in lab.prompts].count("position") == 2:
+            lab.bench.on_window = NOTHING
+
+    xrf = lab.settings.pop("xrf")
+    lab.start().measure("a")
+    lab.settings |= {"xrf": xrf, "procedure": BRIEF | {"positions": 2}}
+    answers = {"used_id": "replicate", "position": lift_the_cup_after_one_position}
+    assert "incomplete:xrf" in lab.start().measure("a", answers=answers).flags
+    assert "incomplete:xrf" not in lab.measure("a", answers={"used_id": "replicate"}).flags
+
+
+def test_a_damaged_scan_withholds_its_own_result_and_stops_nothing(tmp_path, model_path):
+    with Lab(tmp_path, model=model_path, procedure=BRIEF).start() as lab:
+        lab.measure("a")
+        lab.stop()
+        with closing(sqlite3.connect(lab.state / "store.sqlite")) as database, database:
+            database.execute("UPDATE scans SET counts = x'00' WHERE id = 1")
+        assert lab.start().do("relabel", sample="a", to="b").data.flags == ["not_predicted"]
+        assert lab.measure("c").quality == "ok"

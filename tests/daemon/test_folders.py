@@ -2,6 +2,7 @@
 
 import csv
 import shutil
+from contextlib import suppress
 from pathlib import Path
 from unittest.mock import Mock
 
@@ -10,6 +11,8 @@ import pytest
 
 from soilfuse_calibration import read_library
 from soilfuse_daemon.core.dialogue import Dialogue
+from soilfuse_daemon.core.errors import StoreError
+from soilfuse_daemon.store.verdicts import Verdict
 from soilfuse_drivers.scans import Beam
 from support.data import estimates
 from support.processes import soilfuse, wait_for
@@ -97,8 +100,37 @@ def test_a_late_file_does_not_take_away_a_pruned_result(lab, tmp_path):
     write_sample(tmp_path / "xrf", tmp_path / "visnir", "a", SOILS[0])
     (whole,) = look(lab.start())
     soilfuse("prune", "--state", lab.state, "--job", "default", "--yes")
-    write_emsa(tmp_path / "xrf/a_15_3.msa", SOILS[0], 15)
-    assert (look(lab), lab.count("scans")) == ([whole], 1)
+    for kv in (15, 45):
+        write_emsa(tmp_path / f"xrf/a_{kv}_3.msa", SOILS[0], kv)
+    write_sed(tmp_path / "visnir/a_nir_3.sed", SOILS[0])
+    assert (look(lab), lab.count("scans")) == ([whole], 3)
+
+
+def test_the_two_sensors_files_may_have_the_same_name(lab, tmp_path):
+    write_emsa(tmp_path / "xrf/a_x_1.txt", SOILS[0], 15)
+    write_sed(tmp_path / "visnir/a_x_1.txt", SOILS[0])
+    look(lab.start())
+    assert sorted(each.scan.sensor for each in lab.scans(1)) == ["visnir", "xrf"]
+
+
+def test_files_that_come_after_a_failed_check_are_marked(lab, tmp_path):
+    write_sample(None, tmp_path / "visnir", "a", SOILS[0])
+    look(lab.start())
+    store = lab.station.store
+    for passed in (True, False):
+        store.verdicts.add(Verdict("check", store.scans.next_id(), passed, None))
+    write_sample(tmp_path / "xrf", None, "a", SOILS[0])
+    assert look(lab)[-1]["flags"] == ["check_failed"]
+
+
+def test_a_sample_whose_settling_met_a_failing_disk_is_still_published(lab, tmp_path):
+    measurements = lab.start().station.store.measurements
+    set_stage, measurements.set_stage = measurements.set_stage, Mock(side_effect=StoreError("The disk failed."))
+    write_sample(tmp_path / "xrf", tmp_path / "visnir", "a", SOILS[0])
+    with suppress(StoreError):
+        look(lab)
+    measurements.set_stage = set_stage
+    assert wait_for(lambda: stored_results(lab.state))[-1]["quality"] == "ok"
 
 
 def test_a_late_or_corrected_file_raises_the_revision(lab, tmp_path):

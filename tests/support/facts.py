@@ -4,7 +4,7 @@ import msgspec
 
 from soilfuse_daemon.prediction import rules
 from soilfuse_daemon.prediction.checked_scans import ScanChecker
-from soilfuse_daemon.prediction.result import result_from
+from soilfuse_daemon.prediction.result import results_from
 from soilfuse_daemon.prediction.stored_models import StoredModels
 from soilfuse_daemon.store import Store
 from support.station import stored_results
@@ -31,5 +31,6 @@ def afresh(state):
             if facts.measurement.stage == "done":
                 predictor, is_soil = models.of(facts.measurement), facts.measurement.kind != "blank"
                 scans = ScanChecker(store.scans).stored(rules.counted_scans(facts), predictor, is_soil)
-                results[facts.measurement.id] = _content(msgspec.to_builtins(result_from(facts, scans, predictor)))
+                (result,) = results_from([(facts, scans)], predictor)
+                results[result.id] = _content(msgspec.to_builtins(result))
     return results

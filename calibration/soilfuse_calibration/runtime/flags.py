@@ -68,6 +68,11 @@ class Flag(StrEnum):
     )
     NO_SCAN = "no_scan", Effect.REJECTS, "No scan passed its checks. Measure the sample again."
     NO_MODEL = "no_model", Effect.REJECTS, "The scans are stored. Calibrate, then run `soilfuse repredict`."
+    NOT_PREDICTED = (
+        "not_predicted",
+        Effect.REJECTS,
+        "A stored scan or model could not be read. See the station's log, then run `soilfuse repredict`.",
+    )
     VOIDED = "voided", Effect.REJECTS, "The operator voided this measurement."
 
     SATURATED = "saturated", Effect.FAILS_SCAN, "The detector was saturated. Take a new white reference."

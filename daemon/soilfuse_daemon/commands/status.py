@@ -84,8 +84,8 @@ class StatusReport:
 
     def _mismatches(self, dialogue: Dialogue | None) -> list[str]:
         if self.survey.running and not dialogue:
-            return self.models["moving"].mismatches(self.config.preparation("moving"), {})
-        return self.models["station"].mismatches(self.config.preparation("station"), self.instruments.names())
+            return self.models["moving"].mismatches(self.config.preparation("moving"), [])
+        return self.models["station"].mismatches(self.config.preparation("station"), self.instruments.names().items())
 
     def _waiting_for(self) -> list[Notice]:
         instruments, notices = self.instruments, []

@@ -29,7 +29,7 @@ class InstalledModels:
     def __init__(self, config: Config, events: Events, stored: ModelTable | None = None) -> None:
         self.checks: list[Callable[[Mode, Predictor], None]] = []
         self._config, self._events, self._stored = config, events, stored
-        self._unkept: set[Mode] = set()
+        self._unkept: dict[Mode, bytes] = {}
         self._lock = threading.Lock()
         self._seen = {mode: self._stamp(mode) for mode in get_args(Mode)}
         self._predictors: dict[Mode, Predictor] = {}
@@ -83,6 +83,7 @@ class InstalledModels:
 
     def _take(self, mode: Mode, predictor: Predictor) -> None:
         self._predictors[mode] = predictor
+        self._unkept.pop(mode, None)
         self._keep(mode)
         log.info("The %s model is now %s.", mode, predictor.model_id)
         self._events.warn(f"model:{mode}", None)
@@ -93,13 +94,12 @@ class InstalledModels:
             check(mode, predictor)
 
     def _keep(self, mode: Mode) -> None:
-        """A full disk must not stop the station, so this is tried until it works."""
-        self._unkept.add(mode)
+        """A full disk must not stop the station, so this is tried until it works. The file may change meanwhile."""
         with suppress(OSError):
             if self._stored and (model := self._predictors[mode].model):
-                beams = self._config.procedure.beams if mode == "station" else ()
-                self._stored.add(model.id, self._config.model_path(mode).read_bytes(), beams)
-            self._unkept.discard(mode)
+                content = self._unkept[mode] = self._unkept.get(mode) or self._config.model_path(mode).read_bytes()
+                self._stored.add(model.id, content, self._config.procedure.beams if mode == "station" else ())
+                del self._unkept[mode]
 
     def _predictor(self, mode: Mode, model: Model, name: str) -> Predictor:
         if mode == "moving" and "visnir" not in model.layout.sensors:

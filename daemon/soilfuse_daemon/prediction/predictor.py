@@ -1,7 +1,8 @@
 """A model as one station uses it: with known beams, and checked against what is measured."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from itertools import groupby
 
 import msgspec
 import numpy as np
@@ -17,6 +18,18 @@ from soilfuse_daemon.core.config import JAVADI_BEAMS, Procedure
 from soilfuse_daemon.core.messages import AttributeInfo, Mode, ModelSummary
 from soilfuse_drivers.errors import InputError
 from soilfuse_drivers.scans import Array, Beam, Sensor
+
+
+@dataclass(frozen=True, slots=True)
+class ScannedSoil:
+    """What a model is told of one measurement. `flags` are those that it has already."""
+
+    scans: Sequence[ReducedScan]
+    flags: Sequence[str] = ()
+    mode: Mode = "station"
+    place: Place | None = None
+    library_field: str | None = None
+    preparation: Preparation = "unstated"
 
 
 class Predictor:
@@ -74,42 +87,35 @@ class Predictor:
         for _, axis in self.layout.parts("visnir"):
             check_coverage("visnir", wavelengths_nm, axis, instrument)
 
-    def mismatches(self, preparation: Preparation, instruments: dict[Sensor, str]) -> list[str]:
-        named: dict[str, list[str]] = {sensor: [name] for sensor, name in instruments.items() if self.uses(sensor)}
+    def mismatches(self, preparation: Preparation, instruments: Iterable[tuple[Sensor, str]]) -> list[str]:
+        named: dict[str, list[str]] = {}
+        for sensor, name in instruments:
+            if self.uses(sensor):
+                named.setdefault(sensor, []).append(name)
         return self.model.info.provenance.mismatches(preparation, named) if self.model else []
 
-    def predict(
-        self,
-        scans: Sequence[ReducedScan],
-        flags: Sequence[str],
-        mode: Mode = "station",
-        place: Place | None = None,
-        library_field: str | None = None,
-        preparation: Preparation = "unstated",
-    ) -> Prediction:
+    def predict(self, soils: Sequence[ScannedSoil]) -> list[Prediction]:
+        """Neighbours that are alike but for their scans and places go through the model together, which is faster."""
         if self.model is None:
-            sensors = tuple(dict.fromkeys(scan.sensor for scan in scans))
-            prediction = Prediction.empty(sensors=sensors)
-            flags = [Flag.NO_MODEL, *flags, *(flag for scan in scans for flag in scan.flags)]
-        else:
-            prepared = [self.preparer.pool(scans), *self._positions(scans)]
-            rows, live_time_s = (
-                np.array([each.row for each in prepared]),
-                np.array([each.live_time_s for each in prepared]),
-            )
-            expected: tuple[Sensor] | None = ("visnir",) if mode == "moving" else None
-            (prediction,) = self.model.predict(rows[:1], live_time_s[:1], expected, [place], library_field, preparation)
-            positions = []
-            if "xrf" in prediction.sensors:
-                positions = self.model.predict(rows[1:], live_time_s[1:], None, None, self.any_field, "dried")
-            flags = [*prepared[0].flags, *flags]
-            if self.model.info.provenance.synthetic:
+            return [_without_a_model(soil) for soil in soils]
+        runs = groupby(soils, lambda soil: (soil.mode, soil.library_field, soil.preparation))
+        return [prediction for _, run in runs for prediction in self._predict_alike(self.model, list(run))]
+
+    def _predict_alike(self, model: Model, soils: list[ScannedSoil]) -> list[Prediction]:
+        pooled, first = [self.preparer.pool(soil.scans) for soil in soils], soils[0]
+        expected: tuple[Sensor] | None = ("visnir",) if first.mode == "moving" else None
+        places = [soil.place for soil in soils]
+        predictions = model.predict(*_stacked(pooled), expected, places, first.library_field, first.preparation)
+        for soil, prepared, prediction in zip(soils, pooled, predictions):
+            flags = [*prepared.flags, *soil.flags]
+            if model.info.provenance.synthetic:
                 flags.append(Flag.SYNTHETIC)
-            if disagree(positions):
+            positions = self._positions(soil.scans) if "xrf" in prediction.sensors else []
+            if positions and disagree(model.predict(*_stacked(positions), None, None, self.any_field, "dried")):
                 flags.append(Flag.POSITIONS_DISAGREE)
-        for flag in flags:
-            prediction.add_flag(flag)
-        return prediction
+            for flag in flags:
+                prediction.add_flag(flag)
+        return predictions
 
     def summary(self) -> ModelSummary | None:
         if self.model is None:
@@ -140,6 +146,17 @@ class Predictor:
         ]
         whole = [each for each in pooled if np.isfinite(each.live_time_s).all()]
         return whole if len(whole) > 1 else []
+
+
+def _stacked(prepared: Sequence[Prepared]) -> tuple[Array, Array]:
+    return np.array([each.row for each in prepared]), np.array([each.live_time_s for each in prepared])
+
+
+def _without_a_model(soil: ScannedSoil) -> Prediction:
+    prediction = Prediction.empty(sensors=tuple(dict.fromkeys(scan.sensor for scan in soil.scans)))
+    for flag in [Flag.NO_MODEL, *soil.flags, *(flag for scan in soil.scans for flag in scan.flags)]:
+        prediction.add_flag(flag)
+    return prediction
 
 
 def disagree(positions: Sequence[Prediction]) -> bool:

@@ -1,6 +1,7 @@
 """Assigning a new model to stored measurements, after saying what that would change."""
 
 from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from soilfuse_calibration.runtime.flags import Effect, advice, with_effect
@@ -10,13 +11,14 @@ from soilfuse_daemon.core.messages import Result
 from soilfuse_daemon.prediction import rules
 from soilfuse_daemon.prediction.predictor import Predictor
 from soilfuse_daemon.prediction.resolver import BATCH, Resolver
-from soilfuse_daemon.prediction.result import says_the_same
+from soilfuse_daemon.prediction.result import Case, says_the_same
 from soilfuse_daemon.prediction.stored_models import needs_stated_beams
 from soilfuse_daemon.store import Store
 from soilfuse_daemon.store.measurements import Selection
 from soilfuse_drivers.errors import InputError
 
 ADD_YES = "Nothing was changed. To go ahead, add --yes."
+_PREVIEWED_AT_ONCE = 32
 
 
 class Reprediction:
@@ -42,8 +44,8 @@ class Reprediction:
         self._numbers: list[int] = []
         self._cause = "It uses another sensor, or the scans were pruned."
         self._resolver.resolve_all()
-        for number in store.measurements.finished(replace(selection, with_voided=True)):
-            self._preview(number)
+        for batch in _batches(store.measurements.finished(replace(selection, with_voided=True)), _PREVIEWED_AT_ONCE):
+            self._preview(batch)
         if not (self.qualities or self.passed_over):
             jobs = ", ".join(store.jobs.names()) or "none"
             raise InputError(f"The selection has no measurements. The store's jobs are {jobs}.")
@@ -73,28 +75,26 @@ class Reprediction:
 
     def apply(self) -> None:
         self._store.models.add(self.model.id, self._content, self._beams)
-        for start in range(0, len(self._numbers), BATCH):
-            batch = self._numbers[start : start + BATCH]
+        for batch in _batches(self._numbers, BATCH):
             with self._store.transaction(flush=False):
-                # One that has been pruned since the preview keeps its result, and so its model.
-                scanned = [number for number in batch if self._store.scans.has_any(number)]
-                self._store.measurements.assign_model(scanned, self.model.id)
+                self._store.measurements.reassign_model(batch, self.model.id)
             self._resolver.resolve(batch)
         self._resolver.resolve_all()
 
-    def _preview(self, number: int) -> None:
-        facts = self._store.facts.of(number)
-        scans = self._resolver.checker.stored(rules.counted_scans(facts), self._predictor)
-        is_voided = facts.measurement.voided
-        if all(each.reduced.values is None for each in scans):
-            failures = with_effect(Effect.FAILS_SCAN, (flag for each in scans for flag in each.reduced.flags))
-            self._cause = advice(failures[0]) if failures else self._cause
-            self.passed_over += not is_voided
-            return
-        self._numbers.append(number)
-        if not is_voided:
-            assigned = replace(facts, measurement=replace(facts.measurement, model=self.model.id))
-            new = self._resolver.preview(assigned, scans, self._predictor)
+    def _preview(self, numbers: Sequence[int]) -> None:
+        cases: list[Case] = []
+        for facts in map(self._store.facts.of, numbers):
+            measurement = facts.measurement
+            scans = self._resolver.checker.stored(rules.counted_scans(facts), self._predictor)
+            if any(each.reduced.values is not None for each in scans):
+                self._numbers.append(measurement.number)
+                if not measurement.voided:
+                    cases.append((replace(facts, measurement=replace(measurement, model=self.model.id)), scans))
+            elif not measurement.voided:
+                failures = with_effect(Effect.FAILS_SCAN, (flag for each in scans for flag in each.reduced.flags))
+                self._cause = advice(failures[0]) if failures else self._cause
+                self.passed_over += 1
+        for (facts, _), new in zip(cases, self._resolver.preview(cases, self._predictor)):
             self._count(self._store.results.in_message(facts.measurement.message), new)
 
     def _count(self, old: Result | None, new: Result) -> None:
@@ -107,3 +107,7 @@ class Reprediction:
         if lost:
             self.losing_jobs[new.job] += 1
             self.lost_attributes.update(lost)
+
+
+def _batches(numbers: Sequence[int], size: int) -> Iterator[Sequence[int]]:
+    return (numbers[start : start + size] for start in range(0, len(numbers), size))

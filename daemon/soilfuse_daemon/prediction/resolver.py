@@ -7,12 +7,13 @@ from dataclasses import dataclass, field
 
 import msgspec
 
+from soilfuse_calibration.runtime.flags import Flag
 from soilfuse_daemon.core.errors import StoreError
 from soilfuse_daemon.core.messages import Result
 from soilfuse_daemon.prediction import rules
 from soilfuse_daemon.prediction.checked_scans import CheckedScan, ScanChecker
 from soilfuse_daemon.prediction.predictor import Predictor
-from soilfuse_daemon.prediction.result import result_from, says_the_same
+from soilfuse_daemon.prediction.result import Case, results_from, says_the_same
 from soilfuse_daemon.prediction.stored_models import NO_MODEL, StoredModels
 from soilfuse_daemon.store import Store
 from soilfuse_daemon.store.facts import Facts
@@ -65,11 +66,11 @@ class Resolver:
         self.resolve_all()
         return self._store.results.newest(number)
 
-    def preview(self, facts: Facts, scans: Sequence[CheckedScan], predictor: Predictor) -> Result:
-        """The result of facts that are not yet stored. If they come to be, it is not worked out again."""
-        result = result_from(facts, scans, predictor)
-        self._previewed[hash(facts)] = msgspec.json.encode(result)
-        return result
+    def preview(self, cases: Sequence[Case], predictor: Predictor) -> list[Result]:
+        """The results of facts that are not yet stored. If they come to be, they are not worked out again."""
+        results = results_from(cases, predictor)
+        self._previewed |= {hash(facts): msgspec.json.encode(result) for (facts, _), result in zip(cases, results)}
+        return results
 
     def _resolve(self, stale: dict[int, int]) -> None:
         """With no lock on the store. A fact that arrives meanwhile changes the mark, and the work is dropped."""
@@ -94,12 +95,15 @@ class Resolver:
         try:
             predictor = self._models.of(measurement)
             scans = self.checker.stored(rules.counted_scans(facts), predictor, measurement.kind != "blank")
-            return _Outcome(facts, result_from(facts, scans, predictor), [s for s in scans if s.reduced.flags])
+            (result,) = results_from([(facts, scans)], predictor)
+            return _Outcome(facts, result, [each for each in scans if each.reduced.flags])
         except StoreError:
             raise
         except Exception:  # one damaged scan or model must neither stop the others nor leave an old value standing
             log.exception("Sample %s of job %s could not be predicted.", measurement.sample, measurement.job)
-            return _Outcome(facts, result_from(facts, [], NO_MODEL))
+            (result,) = results_from([(facts, [])], NO_MODEL)
+            result.flags = [Flag.NOT_PREDICTED.value if flag == Flag.NO_MODEL else flag for flag in result.flags]
+            return _Outcome(facts, result)
 
     def _record(self, outcome: _Outcome) -> bool:
         """Returns whether the result has changed."""

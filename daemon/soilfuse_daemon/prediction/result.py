@@ -1,4 +1,4 @@
-"""The one function that turns a measurement's facts into its result. It reads and writes nothing else."""
+"""The one function that turns measurements' facts into their results. It reads and writes nothing else."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -8,21 +8,28 @@ from soilfuse_calibration.runtime.model import Prediction
 from soilfuse_daemon.core.messages import Result
 from soilfuse_daemon.prediction import rules
 from soilfuse_daemon.prediction.checked_scans import CheckedScan
-from soilfuse_daemon.prediction.predictor import Predictor
+from soilfuse_daemon.prediction.predictor import Predictor, ScannedSoil
 from soilfuse_daemon.store.facts import Facts
 
+Case = tuple[Facts, Sequence[CheckedScan]]  # a measurement's facts, and its counted scans
 
-def result_from(facts: Facts, scans: Sequence[CheckedScan], predictor: Predictor) -> Result:
-    """`scans` are its counted ones, and `predictor` has its assigned model. The store fills in the numbering."""
+
+def results_from(cases: Sequence[Case], predictor: Predictor) -> list[Result]:
+    """Of measurements that are assigned this model. Each follows from its own case alone."""
+    predictions = predictor.predict([_soil(facts, scans, predictor) for facts, scans in cases])
+    return [_result(*case, predictor, prediction) for case, prediction in zip(cases, predictions)]
+
+
+def _result(facts: Facts, scans: Sequence[CheckedScan], predictor: Predictor, prediction: Prediction) -> Result:
+    """`prediction` is of its scans, taken as soil. The store fills in the numbering."""
     measurement, kept = facts.measurement, facts.kept
-    if kept and not (predictor.model and _outdo(scans, kept)):
+    units, model = predictor.units, predictor.model_id
+    live_time_s = round(sum(each.reduced.weight for each in scans if each.scan.sensor == "xrf"), 2) or None
+    if kept and not _outdo(scans, predictor, kept):
         prediction = _as_kept(facts, kept, predictor)
         units, model, live_time_s = kept.units, kept.model, kept.live_time_s
-    else:
-        is_blank = measurement.kind == "blank"
-        prediction = _of_blank(facts, scans) if is_blank else _of_soil(facts, scans, predictor)
-        units, model = {} if is_blank else predictor.units, predictor.model_id
-        live_time_s = round(sum(each.reduced.weight for each in scans if each.scan.sensor == "xrf"), 2) or None
+    elif measurement.kind == "blank":
+        prediction, units = _of_blank(facts, scans), {}
     place = rules.place_of(measurement.fix, facts.stated_place)
     is_live = place == measurement.fix
     return Result(
@@ -61,10 +68,10 @@ def says_the_same(one: Result, other: Result) -> bool:
     )
 
 
-def _of_soil(facts: Facts, scans: Sequence[CheckedScan], predictor: Predictor) -> Prediction:
+def _soil(facts: Facts, scans: Sequence[CheckedScan], predictor: Predictor) -> ScannedSoil:
     measurement = facts.measurement
-    instruments = {each.scan.sensor: each.scan.instrument for each in scans}
-    return predictor.predict(
+    instruments = [(each.scan.sensor, each.scan.instrument) for each in scans]
+    return ScannedSoil(
         [each.reduced for each in scans],
         [*rules.flags_of(facts), *predictor.mismatches(measurement.preparation, instruments)],
         measurement.mode,
@@ -82,10 +89,11 @@ def _of_blank(facts: Facts, scans: Sequence[CheckedScan]) -> Prediction:
     return prediction
 
 
-def _outdo(scans: Sequence[CheckedScan], kept: Result) -> bool:
-    """Whether scans made since a prune can stand in for all that the kept result rests on."""
+def _outdo(scans: Sequence[CheckedScan], predictor: Predictor, kept: Result) -> bool:
+    """Whether scans made since a prune can stand in for all that the kept result rests on. A few late files cannot."""
     usable = {each.scan.sensor for each in scans if each.passed}
-    return bool(usable) and usable >= set(kept.sensors)
+    is_meant = any(each.record.file is None for each in scans) or predictor.model_id != kept.model
+    return bool(predictor.model and usable) and usable >= set(kept.sensors) and is_meant
 
 
 def _as_kept(facts: Facts, kept: Result, predictor: Predictor) -> Prediction:

@@ -7,6 +7,7 @@ from soilfuse_daemon.store.facts import Facts
 from soilfuse_daemon.store.places import StatedPlace
 from soilfuse_daemon.store.replicates import Replicate
 from soilfuse_daemon.store.scans import ScanRecord
+from soilfuse_drivers.scans import SENSOR_NAMES, Sensor
 
 FAILED_CHECK_FLAGS: dict[CheckKind, Flag] = {"blank": Flag.BLANK_FAILED, "check": Flag.CHECK_FAILED}
 
@@ -31,8 +32,7 @@ def counted_scans(facts: Facts) -> list[ScanRecord]:
 def flags_of(facts: Facts) -> list[str]:
     measurement, replicates = facts.measurement, counted_replicates(facts)
     flags: set[str] = set(measurement.flags)
-    if replicates:
-        flags |= frozenset.intersection(*(each.flags for each in replicates))  # one whole replicate makes up for others
+    flags |= {Flag.INCOMPLETE.about(sensor) for sensor in SENSOR_NAMES if _is_incomplete(facts, replicates, sensor)}
     if any(Flag.CHECK_OVERDUE in each.flags for each in replicates):
         flags.add(Flag.CHECK_OVERDUE)
     if any(each.outcome == "interrupted" for each in replicates):
@@ -67,6 +67,16 @@ def recency(facts: Facts) -> int | None:
     return max([measurement.first_scan, *(each.first_scan for each in counted_replicates(facts))])
 
 
+def _is_incomplete(facts: Facts, replicates: list[Replicate], sensor: Sensor) -> bool:
+    """One replicate that has all of a sensor's scans makes up for the others, unless they have been pruned."""
+    incomplete, missing = Flag.INCOMPLETE.about(sensor), Flag.MISSING.about(sensor)
+    if not any(incomplete in each.flags for each in replicates):
+        return False
+    with_scans = {replicate_of(facts, scan) for scan in facts.scans}
+    giving = [each for each in replicates if each in with_scans and missing not in each.flags]
+    return bool(giving) and all(incomplete in each.flags for each in giving)
+
+
 def _has_failed(facts: Facts, kind: CheckKind) -> bool:
     """Soil is in doubt if the check just before any of its scans failed, or the one just after."""
     measurement = facts.measurement
@@ -84,8 +94,9 @@ def _has_failed(facts: Facts, kind: CheckKind) -> bool:
 
 
 def _first_scans(facts: Facts) -> list[int]:
-    """Of each counted replicate, and of a measurement that began with a file or in a survey."""
+    """Of each counted replicate and file, and of a measurement that began with a file or in a survey."""
     scans = [each.first_scan for each in counted_replicates(facts)]
+    scans += [scan.id for scan in facts.scans if scan.file]
     if all(each.first_scan != facts.measurement.first_scan for each in facts.replicates):
         scans.append(facts.measurement.first_scan)
     return scans

@@ -91,13 +91,26 @@ class Measurements:
         self._update_on_the_track(numbers, job=job)
 
     def set_voided(self, numbers: Sequence[int], voided: bool) -> None:
-        self._update_on_the_track(numbers, voided=voided)
+        with self._db.transaction():
+            last_mark = self._db.value("SELECT seq FROM sqlite_sequence WHERE name = 'stale'") or 0
+            self._update_on_the_track(numbers, voided=voided, voided_at=last_mark + 1 if voided else 0)
 
     def set_stage(self, number: int, stage: Stage) -> None:
         self._update([number], stage=stage)
 
     def assign_model(self, numbers: Sequence[int], model: str | None) -> None:
         self._update(numbers, model=model)
+
+    def reassign_model(self, numbers: Sequence[int], model: str) -> None:
+        """To those that still have scans. They become stale even if they had this model."""
+        sql = """
+            UPDATE measurements SET model = ?1
+            WHERE number = ?2 AND EXISTS (SELECT 1 FROM scans WHERE measurement = ?2)
+        """
+        self._db.run_each(sql, [(model, number) for number in numbers])
+
+    def drop_kept_result(self, number: int) -> None:
+        self._update([number], kept_message=None)
 
     def stand_alone(self, number: int) -> None:
         """It is no longer a replacement that has yet to take over."""
@@ -117,8 +130,10 @@ class Measurements:
         return next(iter(self._where(f"{_BY_ID} AND NOT voided ORDER BY number DESC LIMIT 1", job, sample)), None)
 
     def last_voided(self, job: str, sample: str) -> Measurement | None:
-        """A void is a measurement's last message, unless it has none because it waits for files."""
-        found = self._where(f"{_BY_ID} AND voided ORDER BY message DESC NULLS FIRST LIMIT 1", job, sample)
+        """Among those that format 1 voided, the one with the last message."""
+        found = self._where(
+            f"{_BY_ID} AND voided ORDER BY voided_at DESC, message DESC NULLS FIRST LIMIT 1", job, sample
+        )
         return next(iter(found), None)
 
     def survey_point(self, job: str, sample: str) -> Measurement | None:

@@ -12,7 +12,7 @@ import numpy as np
 from soilfuse_calibration.runtime.flags import Flag
 from soilfuse_calibration.runtime.prepare import ReferencedScan
 from soilfuse_daemon.store.database import Database
-from soilfuse_drivers.scans import Array, Detector, Reference, Scan, VisNirScan, XrfScan
+from soilfuse_drivers.scans import Array, Detector, Reference, Scan, Sensor, VisNirScan, XrfScan
 
 _LATEST_DARKS = 50
 _PRUNED_AT_ONCE = 20
@@ -83,9 +83,6 @@ class Scans:
         """
         return [ScanRecord(*row) for row in self._db.rows(sql, measurement)]
 
-    def has_any(self, measurement: int) -> bool:
-        return bool(self._db.rows("SELECT 1 FROM scans WHERE measurement = ? LIMIT 1", measurement))
-
     def load(self, record: ScanRecord) -> ReferencedScan | None:
         """None if it has been pruned since."""
         for header, counts in self._db.rows("SELECT header, counts FROM scans WHERE id = ?", record.id):
@@ -93,11 +90,13 @@ class Scans:
             return ReferencedScan(self._decode(header, counts), white, record.position, later, record.next_share)
         return None
 
-    def supersede(self, measurement: int, file: str) -> bool:
-        """Whether the measurement had scans from a file of this name."""
-        own = "WHERE measurement = ? AND file = ?"
-        self._db.run(f"UPDATE scans SET superseded = 1 {own}", measurement, file)
-        return bool(self._db.value(f"SELECT count(*) FROM scans {own}", measurement, file))
+    def supersede(self, measurement: int, sensor: Sensor, file: str) -> bool:
+        """Whether the measurement had this sensor's scans from a file of this name."""
+        sql = """
+            UPDATE scans SET superseded = 1
+            WHERE measurement = ? AND file = ? AND json_extract(header, '$.sensor') = ? RETURNING 1
+        """
+        return bool(self._db.rows(sql, measurement, file, sensor))
 
     def supersede_one(self, file: str, scan: Scan) -> int | None:
         """Returns the measurement that had this scan from this file."""

@@ -52,15 +52,14 @@ class FileIntake:
             fresh = self._not_yet_taken(sensor, path, by_sample) | {sample: by_sample[sample] for sample in corrected}
             for sample, scans in fresh.items():
                 numbers.append(number := self._measurement_of(corrected.get(sample, job), sample))
-                if self.store.scans.supersede(number, path.name):
+                if self.store.scans.supersede(number, sensor, path.name):
                     files.forget(sensor, name)  # so that the old content can be put back
                 records += [self.store.scans.add(number, each.scan, each.replicate, file=path.name) for each in scans]
             files.add(sensor, name, {digest, *ids})
             files.note_ids(sensor, ids)
         for each in (each for scans in fresh.values() for each in scans):
             self.events.warn(f"file_note:{sensor}", f"The newest file: {each.note}" if each.note else None)
-        for number in numbers:
-            self.waiting.settle(number)
+        self.waiting.settle(numbers)
         flags = (flag for each in self.checker.stored(records, self.models["station"]) for flag in each.reduced.flags)
         return " ".join(map(advice, dict.fromkeys(with_effect(Effect.FAILS_SCAN, flags))))
 

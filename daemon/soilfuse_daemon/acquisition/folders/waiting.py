@@ -23,6 +23,7 @@ class WaitingSamples:
     def __init__(self, config: Config, store: Store, models: InstalledModels, checker: ScanChecker) -> None:
         self._config, self._store, self._models, self._checker = config, store, models, checker
         self._needs: dict[int, str] = {}
+        self._unsettled: dict[int, None] = {}  # in order
 
     def newest(self) -> list[WaitingSample]:
         found = self._store.measurements.at_stage("waiting", _SHOWN)
@@ -30,16 +31,18 @@ class WaitingSamples:
         self._needs = needs
         return [WaitingSample(each.job, each.sample, needs[each.number]) for each in found]
 
-    def settle(self, number: int) -> None:
-        """After a scan has been added. A measurement that has all its scans is done."""
-        self._needs.pop(number, None)
-        if not self._missing(number):
-            self._conclude(number, is_whole=True)
+    def settle(self, numbers: Collection[int] = ()) -> None:
+        """After scans have been added: one that has them all is done. Any that a failing disk held up are retried."""
+        self._unsettled |= dict.fromkeys(numbers)
+        for number in list(self._unsettled):
+            self._needs.pop(number, None)
+            if not self._missing(number):
+                self._conclude(number, is_whole=True)
+            self._unsettled.pop(number, None)
 
     def settle_all(self) -> None:
         """At the start, in case a crash came between a file and its settling."""
-        for measurement in self._store.measurements.at_stage("waiting", _SHOWN):
-            self.settle(measurement.number)
+        self.settle([each.number for each in reversed(self._store.measurements.at_stage("waiting"))])
 
     def finish(self, measurement: Measurement) -> None:
         """A waiting sample is done with the scans that it has."""
@@ -59,6 +62,7 @@ class WaitingSamples:
             measurement = measurements.get(number)
             if measurement.stage == "waiting" or measurement.model is None:
                 measurements.assign_model([number], self._models["station"].model_id)
+            measurements.drop_kept_result(number)
             measurements.set_flag(number, Flag.INCOMPLETE, present=not is_whole)
             measurements.set_stage(number, "done")
 

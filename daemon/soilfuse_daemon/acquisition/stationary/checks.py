@@ -5,6 +5,7 @@ from soilfuse_daemon.acquisition.stationary.replicate import ReplicateRecorder
 from soilfuse_daemon.core.config import Config
 from soilfuse_daemon.core.messages import CheckKind
 from soilfuse_daemon.prediction.installed import InstalledModels
+from soilfuse_daemon.prediction.predictor import ScannedSoil
 from soilfuse_daemon.store import Store
 from soilfuse_daemon.store.verdicts import Verdict
 from soilfuse_drivers.scans import XrfScan
@@ -74,12 +75,12 @@ class ScheduledChecks:
         return ""
 
     def _judge_soil(self, replicate: ReplicateRecorder) -> str:
-        prediction = replicate.predictor.predict(
+        soil = ScannedSoil(
             [each.reduced for each in replicate.scans],
-            [],
             library_field=replicate.predictor.any_field,
             preparation=replicate.measurement.preparation,
         )
+        (prediction,) = replicate.predictor.predict([soil])
         if prediction.quality == "rejected":
             return "The check soil failed: the model rejected it."
         found = prediction.extrapolated | {

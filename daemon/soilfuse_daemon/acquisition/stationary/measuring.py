@@ -47,10 +47,16 @@ class Measuring:
     def sample(self, dialogue: Dialogue, sample: str, in_place: bool, full_time: bool) -> int:
         sensors = self._ready_sensors(dialogue, "soil")
         earlier, choice = self._reserve(dialogue, sample, sensors)
+        preparation = self.config.preparation("station")
+        if earlier and choice == REPLICATE and earlier.preparation != preparation:
+            raise InputError(
+                f'Sample {sample} was measured with preparation "{earlier.preparation}", and station.toml now says '
+                f'"{preparation}". The two cannot be pooled. Replace it, or use another id.'
+            )
         for kind in self.checks.due():
             if dialogue.ask("check_due", f"A {CHECK_NAMES[kind]} is due. Measure it first?", (GO, SKIP)) == GO:
                 self.check(dialogue, kind)
-        for flag in self.models["station"].mismatches(self.config.preparation("station"), self.instruments.names()):
+        for flag in self.models["station"].mismatches(preparation, self.instruments.names().items()):
             dialogue.tell(f"{advice(flag)} Its results will not be ok.")
         if earlier and choice == REPLICATE:
             measurement = earlier
@@ -65,10 +71,10 @@ class Measuring:
             session.run()
             is_finished = True
         finally:
-            flags += [Flag.INCOMPLETE.about(sensor) for sensor in sensors if session.is_incomplete(sensor)]
+            flags += session.shortfalls()
             outcome = replicate.end(is_finished, flags, "waiting" if self.config.folders else "done")
             if self.config.folders and replicate.id:
-                self.waiting.settle(replicate.measurement.number)
+                self.waiting.settle([replicate.measurement.number])
         if replicate.id is None:
             raise InstrumentError(f"No scan of {sample} was made.")
         if earlier and choice == REPLACE and outcome == "failed":

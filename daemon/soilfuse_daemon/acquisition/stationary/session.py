@@ -60,11 +60,16 @@ class MeasurementSession:
         for number, sensors in steps:
             self._step(number, [sensor for sensor in sensors if number <= self._counts[sensor]])
 
-    def is_incomplete(self, sensor: Sensor) -> bool:
-        """Whether a sensor answers from fewer dishes or positions than the procedure asks."""
-        scans_each = len(self._beams) if sensor == "xrf" else 1
-        good = sum(each.scan.sensor == sensor and each.passed for each in self.replicate.scans)
-        return 0 < good < self._counts[sensor] * scans_each
+    def shortfalls(self) -> list[str]:
+        """Flags for each sensor that gave fewer usable dishes or positions than the procedure asks, or none."""
+        flags = []
+        for sensor, count in self._counts.items():
+            good = sum(each.scan.sensor == sensor and each.passed for each in self.replicate.scans)
+            if not good:
+                flags.append(Flag.MISSING.about(sensor))
+            elif good < count * (len(self._beams) if sensor == "xrf" else 1):
+                flags.append(Flag.INCOMPLETE.about(sensor))
+        return flags
 
     def _step(self, number: int, sensors: list[Sensor]) -> None:
         beams = dict(enumerate(self._beams)) if "xrf" in sensors else {}

@@ -5,6 +5,7 @@ ALTER TABLE measurements ADD COLUMN first_scan INTEGER NOT NULL DEFAULT 0;  -- s
 ALTER TABLE measurements ADD COLUMN kept_message INTEGER;  -- its result when its scans were pruned
 ALTER TABLE measurements ADD COLUMN replaces INTEGER;      -- the measurement that it has yet to take over from
 ALTER TABLE measurements ADD COLUMN recency INTEGER;       -- from the resolver: the highest is the `latest`
+ALTER TABLE measurements ADD COLUMN voided_at INTEGER NOT NULL DEFAULT 0;  -- orders voids, for unvoid
 ALTER TABLE places ADD COLUMN overrules_fix INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE models ADD COLUMN beams TEXT;                  -- JSON: what the station that ran it said its beams were
 
@@ -153,6 +154,7 @@ CREATE TRIGGER check_failed AFTER INSERT ON verdicts WHEN NOT NEW.passed BEGIN
     SELECT measurement FROM (
         SELECT number AS measurement, first_scan FROM measurements WHERE mode = 'station' OR NEW.kind = 'check'
         UNION ALL SELECT measurement, first_scan FROM replicates
+        UNION ALL SELECT measurement, id FROM scans WHERE file IS NOT NULL
     )
     WHERE first_scan >= (
         SELECT coalesce(max(first_scan), 0) FROM verdicts WHERE kind = NEW.kind AND first_scan < NEW.first_scan
@@ -166,3 +168,8 @@ END;
 CREATE TRIGGER beams_changed AFTER UPDATE OF beams ON models WHEN OLD.beams IS NOT NEW.beams BEGIN
     INSERT INTO marked SELECT number FROM measurements WHERE mode = 'station' AND model = NEW.id;
 END;
+
+-- Format 1 left some soil unflagged around a check that still stands as failed.
+INSERT INTO marked SELECT number FROM measurements WHERE first_scan >= (
+    SELECT min(first_scan) FROM verdicts WHERE kind IN (SELECT kind FROM verdicts WHERE NOT passed)
+);
