@@ -129,6 +129,17 @@ def test_a_real_batch_of_ph_that_is_off_does_not_lose_ph(data):
     assert "pH in April reads" in calibration.data.notes[-1] and "fused" in calibration.model.attributes_[0].skilled
 
 
+def test_a_batch_of_neighbours_in_another_unit_is_left_out(data, tmp_path):
+    heading, *rows = (line.split("\t") for line in (TAVARES / "lab.tsv").read_text().splitlines())
+    for number, row in enumerate(rows):
+        row.append("A" if number < 72 else "B")
+        row[2] = float(row[2]) / (1 if number < 72 else 10)
+    lab = read_lab(write_table(tmp_path / "lab.csv", [[*heading, "Batch"], *rows]))
+    own = join(read_library(TAVARES / "visnir.tsv"), lab)
+    (batch,) = calibrate(own, method="visnir", validate="cv:1x3").model.regressor_.lab_errors_.batches
+    assert (own.attributes[batch.attribute], len(batch.rows), batch.is_kept) == ("Clay", 30, False)
+
+
 def test_a_field_that_is_its_own_batch_is_believed(data):
     lab = read_lab(data / "field-survey/lab.csv", group="Field")
     names, field = np.unique(lab.groups, return_inverse=True)

@@ -3,12 +3,9 @@
 import sqlite3
 import threading
 from contextlib import closing
-from dataclasses import replace
 
 import pytest
 
-from soilfuse_calibration import calibrate, join
-from soilfuse_daemon.demo.programme import synthetic_library
 from soilfuse_daemon.prediction.reprediction import Reprediction
 from soilfuse_daemon.store import Store
 from soilfuse_daemon.store.measurements import Selection
@@ -17,7 +14,7 @@ from support.facts import afresh, published
 from support.processes import soilfuse
 from support.station import BRIEF, SOILS, Lab, stored_results
 from support.survey import DrivingClock, drive, start_survey
-from support.synthetic import placed_model_bytes, synthetic_model_bytes
+from support.synthetic import clay_model_bytes, placed_model_bytes, synthetic_model_bytes
 
 
 @pytest.fixture
@@ -204,9 +201,7 @@ def test_a_run_of_survey_points_is_voided_or_moved_with_its_bag(lab):
 
 def test_repredict_loses_no_attribute_without_a_yes(lab, tmp_path):
     first = lab.start().measure("a")
-    library, values = synthetic_library(40, 3, None)
-    values = replace(values, attributes=values.attributes[:1], values=values.values[:, :1])
-    (narrow := tmp_path / "clay.onnx").write_bytes(calibrate(join(library, values), validate="cv:1x3").model_bytes())
+    (narrow := tmp_path / "clay.onnx").write_bytes(clay_model_bytes())
     refusal = soilfuse("repredict", "--state", lab.state, "--model", narrow, expect=2).stderr
     assert "1 would lose values" in refusal and "--yes" in refusal
     assert live(lab)["a"]["values"] == first.values

@@ -12,6 +12,7 @@ from soilfuse_drivers.emulators.clocks import SteppedClock
 from support.browser import open_page, press
 from support.processes import COMMAND, background, soilfuse, wait_for
 from support.station import Lab
+from support.synthetic import clay_model_bytes
 
 expect.set_options(timeout=60_000)
 NASTY = "<img src=x onerror=alert(1)>"
@@ -52,6 +53,19 @@ def test_a_crew_takes_a_reference_measures_corrects_and_changes_the_model_on_a_p
     expect(page.locator("#message")).to_contain_text("Repredicted 1 ")
     assert page.evaluate("document.documentElement.scrollWidth") <= 390
     assert (page.locator("img").count(), faults) == (0, [])
+
+
+def test_the_page_asks_before_repredict_loses_an_attribute(browser, lab):
+    lab.measure("a")
+    lab.do("model", content=clay_model_bytes())
+    page, faults = open_page(browser, lab.station.page_link, 390, 844)
+    page.click("summary")
+    page.get_by_role("button", name="Repredict this job").click()
+    expect(page.locator("#message")).to_contain_text("1 would lose values")
+    assert len(lab.newest()[0]["values"]) == 5
+    page.get_by_role("button", name="Repredict anyway").click()
+    expect(page.locator("#message")).to_contain_text("Repredicted 1 ")
+    assert (list(lab.newest()[0]["values"]), faults) == (["Clay"], [])
 
 
 def test_the_page_shows_x_rays_stops_them_and_admits_a_lost_link(browser, lab):

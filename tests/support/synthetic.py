@@ -60,3 +60,11 @@ def write_tables(folder, count=30, seed=1):
     headings = [f"{name} ({unit})" if unit else name for name, unit in zip(lab.attributes, lab.units)]
     rows = ([sample, *row] for sample, row in zip(lab.ids, lab.values.round(2).tolist()))
     return options, write_table(folder / "lab.csv", [["id", *headings], *rows])
+
+
+@cache
+def clay_model_bytes():
+    """A model with one of the synthetic soils' attributes."""
+    library, lab = synthetic_library(40, 3)
+    lab = replace(lab, attributes=lab.attributes[:1], units=lab.units[:1], values=lab.values[:, :1])
+    return calibrate(join(library, lab), method="ls2", validate="cv:1x3").model_bytes()

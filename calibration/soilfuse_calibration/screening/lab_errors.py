@@ -23,6 +23,7 @@ _GROSS_DEVIATIONS = 6.0
 _LONE_TIMES_THE_REST, _LONE_SHARE_OF_LIMIT = 1.5, 0.7  # a value far above all others would rule the fit
 _BATCH_STANDARD_ERRORS = 4.5
 _FEWEST_IN_A_BATCH = 8
+_UNIT_RATIO = 5.0
 _MOST_TOLD_BY_SPECTRA = 0.25  # of the variance of being in a batch
 
 
@@ -188,8 +189,16 @@ def _shifted_batches(
         doubted.remove(batch)
         with_others = _Ridge(np.hstack([coordinates[rest], _ranks(np.delete(targets[rest], attribute, axis=1))]))
         if with_others.shift(values[rest], is_member)[1] >= _BATCH_STANDARD_ERRORS:
-            yield batch, shift, ridge.explained(is_member.astype(float)) > _MOST_TOLD_BY_SPECTRA
+            is_set_apart = ridge.explained(is_member.astype(float)) > _MOST_TOLD_BY_SPECTRA
+            yield batch, shift, is_set_apart and not _is_in_another_unit(values[rest], is_member, shift)
         rest &= batches != batch
+
+
+def _is_in_another_unit(values: Array, is_member: Array, shift: float) -> bool:
+    """As % among g/kg: many times above or below both the other batches and what its own spectra suggest."""
+    own = values[is_member].mean()
+    levels = np.array([values[~is_member].mean(), own - shift])
+    return bool(own > 0 and ((levels > _UNIT_RATIO * own).all() or (_UNIT_RATIO * levels < own).all()))
 
 
 def _ranks(targets: Array) -> Array:

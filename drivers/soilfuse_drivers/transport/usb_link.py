@@ -16,7 +16,7 @@ def find_usb(backend: str, vendor: int) -> list[Any]:
     """`backend` is a pyusb backend's module, with `:argument` if its get_backend takes one."""
     module, _, argument = backend.partition(":")
     try:
-        loaded = import_module(module).get_backend(*[argument] * bool(argument))
+        loaded = import_module(module).get_backend(*([argument] if argument else []))
     except (ImportError, AttributeError) as error:
         raise InputError(f'usb_backend "{backend}" is not a pyusb backend. Remove the key to use libusb.') from error
     if loaded is None:

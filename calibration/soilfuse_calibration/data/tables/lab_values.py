@@ -69,7 +69,7 @@ def _missing_codes(values: Array) -> list[float]:
     codes = [n for n in (999.0, 9999.0, 99999.0) if n in values and n > 10 * values[values != n].max(initial=0)]
     negatives = set(values[values < 0].tolist())
     is_code = len(negatives) == 1 and min(negatives) % 1 == 0 and (values >= 0).any()
-    return codes + [*negatives] * bool(is_code)
+    return [*codes, *negatives] if is_code else codes
 
 
 def _check_unstated_unit(name: str, column: Column, stated: float, unstated: float, notes: list[str]) -> None:
