@@ -6,11 +6,12 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
+import msgspec
 import numpy as np
 
 from soilfuse_calibration.runtime.area import Place
 from soilfuse_calibration.runtime.layout import Layout
-from soilfuse_calibration.runtime.model_info import Provenance
+from soilfuse_calibration.runtime.model_info import Preparation, Provenance
 from soilfuse_calibration.runtime.notes import listed
 from soilfuse_calibration.runtime.prepare import check_coverage
 from soilfuse_calibration.runtime.xrf_checks import same_setting
@@ -57,6 +58,10 @@ class Library:
         numbers = {sample: row for row, sample in enumerate(self.ids)}
         keep = [numbers[sample] for sample in ids]
         return replace(self, ids=list(ids), spectra=self.spectra[keep], live_time_s=self.live_time_s[keep])
+
+    def prepared_as(self, preparation: Preparation) -> Library:
+        """The same samples, said to have been prepared in this way."""
+        return replace(self, provenance=msgspec.structs.replace(self.provenance, preparation=preparation))
 
     def only(self, sensor: Sensor) -> Library:
         """The same samples, with one sensor's values."""

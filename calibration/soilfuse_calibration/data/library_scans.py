@@ -39,10 +39,10 @@ def library_from_scans(samples: ScannedSamples, preparer: Preparer | None = None
     flags: dict[str, list[str]] = {}
     instruments: dict[str, set[str]] = {}
     for row, sample in enumerate(samples.ids):
-        taken = samples.load(sample)
-        prepared = preparer.pool([preparer.reduce(each) for each in taken])
+        scans = samples.load(sample)
+        prepared = preparer.pool([preparer.reduce(each) for each in scans])
         spectra[row], live_time_s[row], flags[sample] = prepared.row, prepared.live_time_s, prepared.flags
-        for each in taken:
+        for each in scans:
             instruments.setdefault(each.scan.sensor, set()).add(each.scan.instrument)
     failures: dict[str, list[str]] = {}
     for sample, own in flags.items():
@@ -66,12 +66,12 @@ def _common_layout(samples: ScannedSamples) -> Layout:
     axes: dict[bytes, Array] = {}
     beams: list[tuple[Beam | None, list[XrfScan]]] = []
     some = samples.ids[:: -(-len(samples.ids) // _SAMPLES_FOR_LAYOUT)]
-    for taken in (taken for sample in some for taken in samples.load(sample)):
-        scan = taken.scan
+    for referenced in (referenced for sample in some for referenced in samples.load(sample)):
+        scan = referenced.scan
         if not isinstance(scan, XrfScan):
             axis = (
-                scan.wavelengths_nm[np.isfinite(white_level(taken.reference))]
-                if taken.reference
+                scan.wavelengths_nm[np.isfinite(white_level(referenced.reference))]
+                if referenced.reference
                 else scan.wavelengths_nm
             )
             axes[axis.tobytes()] = axis

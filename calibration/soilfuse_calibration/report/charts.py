@@ -38,10 +38,15 @@ def for_attribute(calibration: Calibration, column: int) -> Iterator[Chart]:
         yield "Predicted against measured, held out. Crosses were rejected.", _predicted(calibration, column)
     choices = calibration.model.regressor_.attribute_fits_[column].choices
     curves = [
-        _trace(np.arange(1, len(choice.errors) + 1), choice.errors, name=SENSOR_NAMES[sensor], mode="lines+markers",
-               marker={"size": [11 if k + 1 == choice.components else 3 for k in range(len(choice.errors))]})
+        _trace(
+            np.arange(1, len(choice.errors) + 1),
+            choice.errors,
+            name=SENSOR_NAMES[sensor],
+            mode="lines+markers",
+            marker={"size": [11 if k + 1 == choice.components else 3 for k in range(len(choice.errors))]},
+        )
         for sensor, choice in choices.items()
-    ]  # fmt: skip
+    ]
     yield "Error against PLS components, on the inner folds that chose them.", _figure(curves, "Components", "RMSE")
     for sensor, choice in choices.items():
         if choice.variables is not None:
@@ -82,9 +87,16 @@ def _predicted(calibration: Calibration, column: int) -> Figure:
         symbols = np.where(held_out.rejected[own], "x", "circle").tolist()
         names = [escape(data.ids[row]) for row in held_out.rows[own]]
         traces.append(
-            _trace(measured[own], predicted[own], name=escape(group), showlegend=bool(group), mode="markers",
-                   text=names, marker={"symbol": symbols, "opacity": 0.75})
-        )  # fmt: skip
+            _trace(
+                measured[own],
+                predicted[own],
+                name=escape(group),
+                showlegend=bool(group),
+                mode="markers",
+                text=names,
+                marker={"symbol": symbols, "opacity": 0.75},
+            )
+        )
     traces.append(
         _trace(ends, ends, mode="lines", line={"color": "#999", "width": 1}, showlegend=False, hoverinfo="skip")
     )

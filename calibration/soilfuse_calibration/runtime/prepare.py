@@ -62,10 +62,14 @@ class Preparer:
     def __init__(self, layout: Layout) -> None:
         self.layout = layout
 
-    def reduce(self, taken: ReferencedScan, is_soil: bool = True) -> ReducedScan:
-        scan = taken.scan
-        reduced = self._reduce_xrf(scan, is_soil) if isinstance(scan, XrfScan) else self._reduce_visnir(scan, taken)
-        return replace(reduced, flags=tuple(f"{flag}:{scan.sensor}" for flag in reduced.flags), position=taken.position)
+    def reduce(self, referenced: ReferencedScan, is_soil: bool = True) -> ReducedScan:
+        scan = referenced.scan
+        reduced = (
+            self._reduce_xrf(scan, is_soil) if isinstance(scan, XrfScan) else self._reduce_visnir(scan, referenced)
+        )
+        return replace(
+            reduced, flags=tuple(f"{flag}:{scan.sensor}" for flag in reduced.flags), position=referenced.position
+        )
 
     def pool(self, scans: Sequence[ReducedScan]) -> Prepared:
         """Reflectance is averaged by frames, and XRF counts are added up and divided by their live time."""
@@ -90,13 +94,13 @@ class Preparer:
                 row[columns] = weights @ values / weights.sum()
         return Prepared(row, live_time_s, list(dict.fromkeys(flags)))
 
-    def _reduce_visnir(self, scan: VisNirScan, taken: ReferencedScan) -> ReducedScan:
+    def _reduce_visnir(self, scan: VisNirScan, referenced: ReferencedScan) -> ReducedScan:
         frames = scan.counts
-        if taken.reference is not None:
-            white = reflectance.white_level(taken.reference)
-            if taken.next_reference is not None:
-                white = white + taken.next_share * (reflectance.white_level(taken.next_reference) - white)
-            frames = reflectance.signal(scan, taken.reference.dark) / white
+        if referenced.reference is not None:
+            white = reflectance.white_level(referenced.reference)
+            if referenced.next_reference is not None:
+                white = white + referenced.next_share * (reflectance.white_level(referenced.next_reference) - white)
+            frames = reflectance.signal(scan, referenced.reference.dark) / white
         lit = np.isfinite(frames[0])
         good = ~reflectance.saturated(scan)
         if good.sum() * 2 <= len(good) or lit.sum() < 8:

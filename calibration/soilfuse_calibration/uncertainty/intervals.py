@@ -32,10 +32,12 @@ class Intervals:
     def covering(self, estimates: Array, targets: Array, weights: Array, samples: Array) -> "Intervals":
         """These, widened where they would cover too few of some other held-out estimates."""
         scores = np.abs(estimates - targets) / self.at(estimates)
-        factors = np.array([
-            max(_conformal_factor(own[known], weights[known], count), 1.0) if known.any() else 1.0
-            for own, known, count in zip(scores.T, np.isfinite(targets).T, samples)
-        ])  # fmt: skip
+        factors = np.array(
+            [
+                max(_conformal_factor(own[known], weights[known], count), 1.0) if known.any() else 1.0
+                for own, known, count in zip(scores.T, np.isfinite(targets).T, samples)
+            ]
+        )
         return Intervals(self.offset * factors, self.slope * factors, self.floor * factors)
 
     def noise_shares(self, terms: Sequence[Expr], noise: CountingNoise) -> Array:

@@ -65,8 +65,6 @@ def calibrate(
 ) -> None:
     """Fit a model to spectra and lab values, and validate it."""
     o.check_outputs([out, report, scores], [*lab, visnir, *(xrf or ()), wet, spike])
-    from dataclasses import replace
-
     import msgspec
 
     from soilfuse_calibration.data.tables.ids import read_ids
@@ -88,11 +86,10 @@ def calibrate(
         )
     local = read_ids(spike) if spike else local
     for sensor in library.layout.sensors:
-        library = library.only(sensor) if method == sensor else library
+        if method == sensor:
+            library = library.only(sensor)
     if preparation or wet:
-        library = replace(
-            library, provenance=msgspec.structs.replace(library.provenance, preparation=preparation or "unstated")
-        )
+        library = library.prepared_as(preparation or "unstated")
     data = join(library, values, wet_library, local, spike_weight)
     del library  # the training set has its own copy of the spectra
 

@@ -70,7 +70,8 @@ def make_map(
     for path in out:
         check_format(path, picture.FORMATS)
     o.check_outputs(out, [boundary])
-    outline, cause = read_boundary(boundary) if boundary else None, ""
+    outline = read_boundary(boundary) if boundary else None
+    cause = ""
     with Store(o.state_folder(state, config)) as store:
         if job is None and len(jobs := store.jobs.names()) > 1 and not (since or until or boundary):
             raise InputError(f"The store has several jobs: {', '.join(jobs)}. Name one with --job.")
@@ -84,7 +85,10 @@ def make_map(
         except NoValuesError as error:
             field, cause = zone_map(store, chosen, 4, outline, cell), f"{error} "
     for path in out:
-        (picture.draw if path.suffix.lower() in picture.FORMATS else type(field).write)(field, path, title)
+        if path.suffix.lower() in picture.FORMATS:
+            picture.draw(field, path, title)
+        else:
+            field.write(path, title)
     print(
         f"{cause}Wrote {ZONES_TITLE.lower() if field.half_widths is None else field.name} to "
         f"{' and '.join(map(str, out))}. {field.caption}"
@@ -112,53 +116,22 @@ def select(
     config: o.ConfigFile = o.DEFAULT_CONFIG,
 ) -> None:
     """Propose which scanned samples to send to the lab, spread over spectra and space."""
-    import numpy as np
-
-    from soilfuse_calibration.data.sampling import select_samples
-    from soilfuse_daemon.fields.writers import Field, Layer, write_layer
-    from soilfuse_daemon.prediction.stored_library import library_of, stored_samples, thinned
+    from soilfuse_daemon.fields.waypoints import propose_from_library, propose_from_store
     from soilfuse_daemon.store import Store
-    from soilfuse_drivers.geography import LocalPlane
 
     o.check_outputs([out], [visnir, *(xrf or ())])
-    places: dict[str, tuple[float, float]] = {}
     if visnir or xrf:
         o.check_no_selection(job, since, until, mode)
         with o.id_columns(ids) as id_columns:
-            library, names = o.spectra(visnir, visnir_unit, xrf, None, id_columns), {}
-        places, samples = library.places, []
+            library = o.spectra(visnir, visnir_unit, xrf, None, id_columns)
+        proposal = propose_from_library(library, count, out)
     else:
         with Store(o.state_folder(state, config)) as store:
-            samples = stored_samples(store, o.selection(job, since, until, mode))
-            # A point of a survey is of use only if someone can walk back to it.
-            samples = [s for s in samples if s.mode == "station" or s.place] or samples
-            library = library_of(store, thinned(samples, 4000))
-        names = library.short_ids if len({sample.job for sample in samples}) == 1 else {}
-        places = {s.id: s.place for s in samples if s.place}
-    library = library.rows([sample for sample, row in zip(library.ids, library.spectra) if np.isfinite(row).all()])
-    if len(library.ids) < max(count, 2):
-        raise InputError(
-            f"Only {len(library.ids)} samples have usable scans from every sensor. Ask for fewer with --count."
-        )
-    lat, lon = np.array([places.get(sample, (np.nan, np.nan)) for sample in library.ids]).T
-    metres = np.column_stack(LocalPlane(*next(iter(places.values()))).metres(lat, lon)) if places else None
-    picked = [library.ids[row] for row in select_samples(library.layout, library.spectra, count, metres)]
-    rows = [(names.get(sample, sample), *places.get(sample, (None, None))) for sample in picked]
-    if out:
-        if out.suffix.lower() == ".zip" and not places.keys() >= set(picked):
-            raise InputError("Some of the samples have no position, and a shapefile needs one. Write a .csv.")
-        features = [([(places[s][1], places[s][0])] if s in places else [], row) for s, row in zip(picked, rows)]
-        write_layer(
-            Layer("waypoints", [Field("id", str, longest=254), Field("lat", float), Field("lon", float)], features), out
-        )
-    if waypoints := [s for s in samples if s.mode == "moving" and s.id in picked] if places else []:
-        with Store(o.state_folder(state, config)) as store, store.transaction():
-            for each in waypoints:  # so that its bag can be measured under the same id
-                store.places.add(each.job, each.sample, each.place)
+            proposal = propose_from_store(store, o.selection(job, since, until, mode), count, out)
     where = f"; they are in {out}" if out else ""
-    print(f"Send these {len(rows)} of {len(library.ids)} samples to the lab, under these ids{where}.")
-    for row in rows:
-        print("\t".join(str(cell) for cell in row if cell is not None))
+    print(f"Send these {len(proposal.places)} of {proposal.candidates} samples to the lab, under these ids{where}.")
+    for sample, place in proposal.places.items():
+        print(sample, *(place or ()), sep="\t")
 
 
 @app.command()

@@ -31,10 +31,14 @@ def draw(field: FieldMap, path: Path, job: str) -> None:
             image[rows, columns] = values
             zones = int(values.max()) if field.half_widths is None else 0
             shown = axes.imshow(
-                image, colormaps[colours].resampled(zones or 256), origin="lower",
+                image,
+                colormaps[colours].resampled(zones or 256),
+                origin="lower",
                 extent=(low[0], high[0], low[1], high[1]),
-                interpolation="nearest", vmin=0.5 if zones else None, vmax=zones + 0.5 if zones else None,
-            )  # fmt: skip
+                interpolation="nearest",
+                vmin=0.5 if zones else None,
+                vmax=zones + 0.5 if zones else None,
+            )
             axes.plot(
                 *field.track[:: max(len(field.track) // 5000, 1)].T, ".", color="black", markersize=0.8, alpha=0.5
             )

@@ -97,9 +97,13 @@ def _write_geopackage(layer: Layer, path: Path) -> None:
     with closing(created.connection) as connection:
         system = SpatialReferenceSystem("WGS 84", "EPSG", 4326, _WGS_84)
         table = created.create_feature_class(
-            "cells" if layer.is_polygons else "points", system, "POLYGON" if layer.is_polygons else "POINT",
-            fields=columns, spatial_index=False, geom_name="geom",
-        )  # fmt: skip
+            "cells" if layer.is_polygons else "points",
+            system,
+            "POLYGON" if layer.is_polygons else "POINT",
+            fields=columns,
+            spatial_index=False,
+            geom_name="geom",
+        )
         insert = f"INSERT INTO {table.name} VALUES (NULL{', ?' * (len(names) + 1)})"
         features = iter(layer.features)
         while page := list(islice(features, 2000)):

@@ -134,9 +134,17 @@ class Predictor:
         beams = [str(beam or "unknown") for beam in self.layout.beams]
         library = info.provenance
         return ModelSummary(
-            self.model.id, info.recipe, self.layout.sensors, beams, library.preparation, library.synthetic,
-            info.validation, info.rejected_share, attributes, list(info.area.fields) if info.area else [],
-        )  # fmt: skip
+            id=self.model.id,
+            recipe=info.recipe,
+            sensors=self.layout.sensors,
+            beams=beams,
+            preparation=library.preparation,
+            synthetic=library.synthetic,
+            validation=info.validation,
+            rejected_share=info.rejected_share,
+            attributes=attributes,
+            library_fields=list(info.area.fields) if info.area else [],
+        )
 
     def _positions(self, scans: Sequence[ReducedScan]) -> list[Prepared]:
         """Each XRF position that has every beam, if there are several."""

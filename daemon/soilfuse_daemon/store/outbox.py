@@ -31,8 +31,9 @@ class Outbox:
         return self._db.rows(
             "SELECT message, payload FROM outbox CROSS JOIN messages ON id = message WHERE message > ? AND NOT held "
             "ORDER BY message LIMIT ?",
-            after, most,
-        )  # fmt: skip
+            after,
+            most,
+        )
 
     def settle(self, acknowledged: list[int], refused: list[int], replays: int) -> None:
         """Does nothing if a replay was asked for since `replays`, since it may have put these back."""

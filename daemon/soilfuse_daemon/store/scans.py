@@ -109,8 +109,9 @@ class Scans:
         self._db.run(
             f"INSERT INTO scans (measurement, {columns}) SELECT ?, {columns} FROM scans "
             "WHERE measurement = ? AND file IS NOT NULL AND NOT superseded",
-            target, source,
-        )  # fmt: skip
+            target,
+            source,
+        )
 
     def add_reference(self, reference: Reference, time: str) -> int:
         disc = None if reference.disc_reflectance is None else reference.disc_reflectance.astype("<f8").tobytes()
@@ -156,8 +157,13 @@ class Scans:
         self._db.run(
             f"UPDATE scans SET next_white = ?, next_share = coalesce(min(white_age_s / ?, 1), 1) {own} "
             "AND (? OR (white_age_s IS NULL AND id >= ?))",
-            next_white, interval_s, measurement, white, interval_s is not None, first_scan,
-        )  # fmt: skip
+            next_white,
+            interval_s,
+            measurement,
+            white,
+            interval_s is not None,
+            first_scan,
+        )
         return not self._db.value(f"SELECT count(*) FROM scans {own} AND next_white IS NULL", measurement, white)
 
     def prune(self, measurements: Sequence[int]) -> int:

@@ -102,9 +102,17 @@ class Amptek:
             if not self._at_set_point(beam):
                 raise ScanRefusedError(f"The Mini-X2 fell away from {beam}.")
             scan = XrfScan(
-                counts, self._offset_kev, self._gain_kev, status.live_time_s, status.accumulation_s,
-                beam.voltage_kv, beam.current_ua, beam.filter, status.detector_c, self.name,
-            )  # fmt: skip
+                counts,
+                self._offset_kev,
+                self._gain_kev,
+                status.live_time_s,
+                status.accumulation_s,
+                beam.voltage_kv,
+                beam.current_ua,
+                beam.filter,
+                status.detector_c,
+                self.name,
+            )
             if enough(scan) or not status.counting:
                 return scan
 
