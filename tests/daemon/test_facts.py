@@ -1,5 +1,6 @@
 """Results follow from facts, in whatever order those come."""
 
+import os
 import sqlite3
 import threading
 from contextlib import closing
@@ -246,3 +247,16 @@ def test_a_damaged_scan_withholds_its_own_result_and_stops_nothing(tmp_path, mod
             database.execute("UPDATE scans SET counts = x'00' WHERE id = 1")
         assert lab.start().do("relabel", sample="a", to="b").data.flags == ["not_predicted"]
         assert lab.measure("c").quality == "ok"
+
+
+@pytest.mark.skipif(not hasattr(os, "openpty"), reason="needs a pseudo-terminal")
+@pytest.mark.parametrize(("answer", "attributes"), [("n", 5), ("y", 1)])
+def test_at_a_terminal_repredict_asks_before_it_loses_an_attribute(lab, tmp_path, answer, attributes):
+    lab.start().measure("a")
+    (narrow := tmp_path / "clay.onnx").write_bytes(clay_model_bytes())
+    near, far = os.openpty()
+    with os.fdopen(near, "wb", buffering=0) as keyboard, os.fdopen(far, "rb") as terminal:
+        keyboard.write(f"{answer}\n".encode())
+        options = {"input": None, "stdin": terminal, "expect": 0 if answer == "y" else 1}
+        assert "Go ahead?" in soilfuse("repredict", "--state", lab.state, "--model", narrow, **options).stdout
+    assert len(live(lab)["a"]["values"]) == attributes
