@@ -25,7 +25,7 @@ def pytest_runtest_makereport():
 
 
 QUICK_FILES = (
-    *("axes", "amptek", "files", "gnss", "sciaps_asd_ocean", "visnir_drivers", "wire_parsers"),
+    *("axes", "amptek", "bruker_disorder", "files", "gnss", "sciaps_asd_ocean", "visnir_drivers", "wire_parsers"),
     *("id_column", "pls", "prepare", "preprocessing", "tables"),
     *("facts", "track"),
 )

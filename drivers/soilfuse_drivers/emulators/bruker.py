@@ -3,6 +3,7 @@
 import socket
 import struct
 import threading
+import time
 from xml.etree import ElementTree
 
 from soilfuse_drivers.emulators.bench import Bench
@@ -31,6 +32,7 @@ class BrukerEmulator:
         self.start_up_s = 0.0  # at worst case, a stop is lost meanwhile
         self.last_report = ""  # which a real unit repeats
         self._logged_in = False
+        self._deaf_until_s = 0.0
         self._connection: socket.socket | None = None
         self._stop = threading.Event()
         self._sending = threading.Lock()
@@ -42,10 +44,12 @@ class BrukerEmulator:
 
     def close(self) -> None:
         self._stop.set()
+        self.tube.beam = None
         self._server.close()
 
     def pull_trigger(self, beam: Beam) -> None:
         self._stop = threading.Event()
+        self._deaf_until_s = time.monotonic() + self.bench.clock.real_seconds(self.start_up_s)
         if not self.tube.interlock_open:
             self.tube.fire(beam)
         threading.Thread(
@@ -73,7 +77,7 @@ class BrukerEmulator:
             text = self._definition() if name == "instrument definition" else answers.get(name, "configuration updated")
             self._xml(f'<Response parameter="{name}" status="success">{text}</Response>')
         elif request.text == "Stop":
-            self._stop.set()
+            self._obey_stop()
         elif (
             (start := request.find("StartParameters")) is not None
             and self._logged_in
@@ -82,6 +86,12 @@ class BrukerEmulator:
         ):
             numbers = (float(start.findtext(tag, "")) for tag in ("HighVoltage", "AnodeCurrent", "AssayDuration"))
             self.pull_trigger(Beam(next(numbers), next(numbers), next(numbers), start.findtext("Filter", "")))
+
+    def _obey_stop(self) -> None:
+        """Here and by the wall's clock, since the scan's own thread may be far behind on a busy computer."""
+        if time.monotonic() >= self._deaf_until_s:
+            self._stop.set()
+            self.tube.beam = None
 
     def _definition(self) -> str:
         limits = "".join(f"<{name}>{value}</{name}>" for name, value in _LIMITS.items())
@@ -96,7 +106,6 @@ class BrukerEmulator:
         self._xml('<Status parameter="Assay">Start</Status>', 0x8018)
         if self.start_up_s:
             self.bench.clock.sleep(self.start_up_s)
-            stop.clear()
         for packet in range(1, int(beam.duration_s) + 1):
             self.bench.clock.sleep(1.0)
             if self.tube.interlock_open:
@@ -109,18 +118,16 @@ class BrukerEmulator:
                 return  # nothing more is known to follow
             if self.last_report and packet == 2:
                 self._xml(self.last_report)
-            if stop.is_set():
-                break
             counter.count(1.0)
+            if stop.is_set():
+                if not self.reports_stop:
+                    return
+                self.bench.clock.sleep(self.processing_s)
+                break
             if packet == int(beam.duration_s):
                 self.tube.beam = None
             calibration = struct.pack("<iff", packet, counter.offset_kev * 1000, counter.gain_kev * 1000)
             self._send(_frame(0x800B, calibration) + _frame(0x8001, self._spectrum(beam, counter, packet)), True)
-        if counter.real_s < int(beam.duration_s):
-            self.tube.beam = None
-            if not self.reports_stop:
-                return
-            self.bench.clock.sleep(self.processing_s)
         self._xml('<Status parameter="Assay">Complete</Status>', 0x8018)
 
     def _spectrum(self, beam: Beam, counter: Counter, packet: int) -> bytes:

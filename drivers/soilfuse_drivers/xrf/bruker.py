@@ -32,6 +32,8 @@ _LARGEST_FRAME_BYTES = 4_000_000
 _REPEATS_S = 22.0  # an unacknowledged report comes five times, 5 s apart
 _FAULTS_SENT_AS_INFO = ("door open", "backscatter")  # any other InfoReport is harmless
 _SLOWEST_REPORT_S = 8.0
+_SLOWEST_SPECTRUM_S = 4.0
+_TIMER_SLACK_S = 0.5
 _POLL_S = 0.05
 _LIMITS = ("MinHighVoltage", "MaxHighVoltage", "MinAnodeCurrentInuA", "MaxAnodeCurrentInuA", "MaxOutputPowerInmW")
 
@@ -68,25 +70,29 @@ def decode_spectrum(payload: bytes, calibration: bytes, filter_text: str, instru
     if len(calibration) != 12 or len(payload) < _HEADER_BYTES + 1024 or len(payload) % 4:
         raise InstrumentError(f"{instrument} sent a spectrum that is cut short or has no energy calibration.")
     number, offset_ev, gain_ev = struct.unpack("<iff", calibration)
-    real, live = struct.unpack_from("<f8xf", payload, 152)
-    packets, kv, ua = struct.unpack_from("<I16xff", payload, 172)
+    real_s, live_s = _times_s(payload)
+    kv, ua = struct.unpack_from("<ff", payload, 192)
     in_step = number % 65536 == struct.unpack_from("<H", payload, 46)[0]
-    if not (
-        in_step and 1 < gain_ev < 100 and abs(offset_ev) < 1000 and 0 <= live <= real * 1.01 < inf and isfinite(kv + ua)
-    ):
+    is_calibrated = in_step and 1 < gain_ev < 100 and abs(offset_ev) < 1000
+    if not (is_calibrated and 0 <= live_s <= real_s * 1.01 < inf and isfinite(kv + ua)):
         raise InstrumentError(f"{instrument} sent a spectrum whose header makes no sense.")
-    # The times' unit is not documented, but packets come about once a second.
-    unit = 0.001 if real > 30 * max(packets, 1) else 1.0
     detector_c = struct.unpack_from("<h", payload, 126)[0] / 2
     counts = np.frombuffer(payload, "<u4", offset=_HEADER_BYTES)
     return XrfScan(
-        counts, offset_ev / 1000, gain_ev / 1000, live * unit, real * unit, kv, ua, filter_text, detector_c, instrument
+        counts, offset_ev / 1000, gain_ev / 1000, live_s, real_s, kv, ua, filter_text, detector_c, instrument
     )
+
+
+def _times_s(payload: bytes) -> tuple[float, float]:
+    """A spectrum's real and live time. Their unit is not documented, but packets come about once a second."""
+    real, live, packets = struct.unpack_from("<f8xf4xI", payload.ljust(_HEADER_BYTES, b"\0"), 152)
+    unit = 0.001 if real > 30 * max(packets, 1) else 1.0
+    return real * unit, live * unit
 
 
 class Bruker:
     def __init__(self, settings: BrukerSettings, clock: Clock) -> None:
-        self._timeout_s = settings.timeout_s
+        self._timeout_s, self._second_s = settings.timeout_s, clock.real_seconds(1.0)
         # Silence is taken to mean that the tube is off, so a short timeout must not shorten the wait for it.
         self._slowest_s = max(settings.timeout_s, clock.real_seconds(_SLOWEST_REPORT_S))
         self._link = TcpLink("The Bruker XRF", settings.host, settings.port, settings.timeout_s)
@@ -97,6 +103,7 @@ class Bruker:
         self._spectrum: tuple[bytes, bytes] | None = None
         self._assay: Assay | None = None  # the scan that may be running, ours or the trigger's
         self._ended_s = time.monotonic()  # a scan on an earlier link may have ended just now
+        self._next_start_s = -inf
         self._has_seen_it_off = False
         self._stray_packet = -1
         self._reported_s: dict[tuple[str | None, str], float] = {}
@@ -120,6 +127,9 @@ class Bruker:
 
     def expose(self, beam: Beam, enough: Enough, stop: Event) -> XrfScan:
         self.check(beam)
+        while (left_s := self._next_start_s - time.monotonic()) > 0:
+            self._receive(min(left_s, _POLL_S))
+            raise_if_stopped(stop)
         if not self._is_armed():
             raise ScanRefusedError(f"{self.name} is not armed. Arm it on its own screen.")
         if self._assay:
@@ -129,6 +139,7 @@ class Bruker:
         raise_if_stopped(stop)
         self._replies, self._reports, self._spectrum = [], [], None
         assay = self._begin_assay()
+        assay.requested_s = assay.began_s
         self._link.send(encode(start_command(beam)))
         deadline_s = assay.began_s + beam.duration_s + 2 * self._timeout_s
         scan, is_long_enough = None, False
@@ -153,7 +164,7 @@ class Bruker:
 
     def ensure_off(self, in_any_case: bool = False) -> None:
         if self._assay and self._assay.ended_by_itself:
-            self._end_assay()
+            self._end_assay(self._assay)
         if self._assay is None and not self._has_seen_it_off:
             self._begin_assay().hear_start(time.monotonic())  # one may have been running before this link was made
         if self._assay is None and in_any_case:
@@ -167,6 +178,8 @@ class Bruker:
                 self._send_stop()
                 assay.stop_s = time.monotonic()
             if assay.is_over(time.monotonic()):
+                if not assay.counted_s:  # it may have been starting until now, with its first spectra late
+                    self._send_stop()
                 self.poll()
             else:
                 self._receive(_POLL_S if assay.complete_s is None else 0.0)
@@ -185,15 +198,18 @@ class Bruker:
         asked_s = time.monotonic()
         is_armed = (self._query("Armed State").text or "").strip() == "Yes"
         if self._assay and self._assay.is_over(asked_s):
-            self._end_assay()
+            self._end_assay(self._assay)
         return is_armed
 
     def _begin_assay(self) -> Assay:
         self._assay = Assay(time.monotonic(), self._ended_s, self._slowest_s)
         return self._assay
 
-    def _end_assay(self) -> None:
+    def _end_assay(self, assay: Assay) -> None:
         self._assay, self._ended_s, self._has_seen_it_off, self._stray_packet = None, time.monotonic(), True, -1
+        # A straggler is known by having counted for longer than the next scan has run. A brief scan's would not be.
+        pause_s = _SLOWEST_SPECTRUM_S + _TIMER_SLACK_S - assay.counted_s
+        self._next_start_s = self._ended_s + pause_s * self._second_s
 
     def _is_quiet_and_over(self, assay: Assay) -> bool:
         return not self._link.wait(1, 0) and assay.is_over(time.monotonic())
@@ -263,7 +279,11 @@ class Bruker:
             self._begin_assay()  # one spectrum may trail the end of a scan, but two in a row are a scan
         if self._assay is None:
             self._stray_packet = packet
-        elif self._assay.hear_spectrum(packet, time.monotonic()):
+            return
+        counted_s, now_s = _times_s(payload)[0], time.monotonic()
+        if (counted_s - _TIMER_SLACK_S) * self._second_s > now_s - self._assay.requested_s:
+            self._assay.hear_straggler(now_s)
+        elif self._assay.hear_spectrum(packet, counted_s, now_s):
             self._spectrum = payload, self._calibration
 
     def _hear_message(self, message: ElementTree.Element) -> None:

@@ -14,11 +14,16 @@ _MISSED_SPECTRA = 2.5
 
 @dataclass
 class Assay:
-    """`earlier_end_s` is when the scan before it ended. No frame is taken to be later than `slowest_s`."""
+    """`earlier_end_s` is when the scan before it ended. No frame is taken to be later than `slowest_s`.
+
+    `requested_s` is when we asked for it, if we did. `counted_s` is its newest spectrum's real time.
+    """
 
     began_s: float
     earlier_end_s: float
     slowest_s: float
+    requested_s: float = -inf
+    counted_s: float = 0.0
     has_started: bool = False
     ran_its_time: bool = False
     spectrum_s: float = -inf
@@ -42,8 +47,12 @@ class Assay:
         if self.has_started:
             self.complete_s, self._spectra_since_complete = now_s, 0
 
-    def hear_spectrum(self, packet: int, now_s: float) -> bool:
-        """Whether it is this scan's next, and no straggler or repeat. Any spectrum may mean that the tube is on."""
+    def hear_straggler(self, now_s: float) -> None:
+        """A spectrum that is too old to be this scan's. Even so, it breaks the silence."""
+        self.spectrum_s = now_s
+
+    def hear_spectrum(self, packet: int, counted_s: float, now_s: float) -> bool:
+        """Whether it is this scan's next, and no repeat. Any spectrum may mean that the tube is on."""
         self.spectrum_s = now_s
         self._spectra_since_complete += 1
         if self._spectra_since_complete > 1:  # one may trail the end of a scan
@@ -51,7 +60,7 @@ class Assay:
         is_next = packet > self._own_packet and packet - 1 in (self._own_packet, self._last_packet_heard)
         self._last_packet_heard = packet
         if is_next:
-            self.has_started, self._own_packet = True, packet
+            self.has_started, self._own_packet, self.counted_s = True, packet, counted_s
             self._spectra += 1
         return is_next
 
