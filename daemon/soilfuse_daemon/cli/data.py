@@ -27,7 +27,7 @@ def export(
     config: o.ConfigFile = o.DEFAULT_CONFIG,
 ) -> None:
     """Write results or spectra to files."""
-    from soilfuse_daemon.fields.export import export_results, export_spectra
+    from soilfuse_daemon.fields.export import export_results
     from soilfuse_daemon.store import Store
 
     if not (out or spectra):
@@ -37,6 +37,8 @@ def export(
         if out:
             print(export_results(store, chosen, out))
         if spectra:
+            from soilfuse_daemon.fields.spectra_export import export_spectra
+
             print(export_spectra(store, chosen, spectra))
 
 

@@ -74,7 +74,7 @@ def attribute_map(
     is_synthetic, degraded = False, 0
     for result in (result for page in store.results.pages(selection) for result in page):
         if result.units.items() - units.items():
-            merge_units(units, result)
+            merge_units(units, result.units)
             if attribute and attribute not in units:
                 attribute = next((name for name in units if name.casefold() == attribute.casefold()), attribute)
         attribute = attribute or next((name for name, value in result.values.items() if value is not None), None)

@@ -1,6 +1,7 @@
 """Results: which measurements are stale, and each one's newest revision."""
 
 from collections.abc import Iterator, Sequence
+from typing import TypeVar
 
 import msgspec
 
@@ -8,6 +9,8 @@ from soilfuse_daemon.core.messages import Result
 from soilfuse_daemon.store.database import Database
 from soilfuse_daemon.store.measurements import Selection, pages
 from soilfuse_daemon.store.outbox import Outbox
+
+T = TypeVar("T")
 
 _RESULT = msgspec.json.Decoder(Result)
 
@@ -49,8 +52,13 @@ class Results:
 
     def pages(self, selection: Selection) -> Iterator[list[Result]]:
         """Of newest revisions, in the order measured."""
+        return (page for _, page in self.pages_as(Result, selection))
+
+    def pages_as(self, shape: type[T], selection: Selection) -> Iterator[tuple[list[int], list[T]]]:
+        """Their measurements' numbers, and as much of each result as `shape` has fields for."""
+        decode = msgspec.json.Decoder(shape).decode
         for page in pages(self._db, "(SELECT payload FROM messages WHERE messages.id = message)", selection):
-            yield [_RESULT.decode(payload) for _, payload in page if payload]
+            yield [number for number, payload in page if payload], [decode(payload) for _, payload in page if payload]
 
     def latest(self) -> bytes | None:
         """The payload of the most recently measured soil's newest revision."""
