@@ -103,7 +103,7 @@ class Bruker:
         self._spectrum: tuple[bytes, bytes] | None = None
         self._assay: Assay | None = None  # the scan that may be running, ours or the trigger's
         self._ended_s = time.monotonic()  # a scan on an earlier link may have ended just now
-        self._next_start_s = -inf
+        self._stragglers_until_s = self._next_start_s = -inf
         self._has_seen_it_off = False
         self._stray_packet = -1
         self._reported_s: dict[tuple[str | None, str], float] = {}
@@ -139,7 +139,6 @@ class Bruker:
         raise_if_stopped(stop)
         self._replies, self._reports, self._spectrum = [], [], None
         assay = self._begin_assay()
-        assay.requested_s = assay.began_s
         self._link.send(encode(start_command(beam)))
         deadline_s = assay.began_s + beam.duration_s + 2 * self._timeout_s
         scan, is_long_enough = None, False
@@ -207,9 +206,10 @@ class Bruker:
 
     def _end_assay(self, assay: Assay) -> None:
         self._assay, self._ended_s, self._has_seen_it_off, self._stray_packet = None, time.monotonic(), True, -1
-        # A straggler is known by having counted for longer than the next scan has run. A brief scan's would not be.
-        pause_s = _SLOWEST_SPECTRUM_S + _TIMER_SLACK_S - assay.counted_s
-        self._next_start_s = self._ended_s + pause_s * self._second_s
+        if assay.keeps_time(self._second_s):
+            # A straggler is known by having counted for longer than the next scan has run. A brief scan's would not be.
+            self._stragglers_until_s = self._ended_s + _SLOWEST_SPECTRUM_S * self._second_s
+            self._next_start_s = self._stragglers_until_s + (_TIMER_SLACK_S - assay.counted_s) * self._second_s
 
     def _is_quiet_and_over(self, assay: Assay) -> bool:
         return not self._link.wait(1, 0) and assay.is_over(time.monotonic())
@@ -281,7 +281,8 @@ class Bruker:
             self._stray_packet = packet
             return
         counted_s, now_s = _times_s(payload)[0], time.monotonic()
-        if (counted_s - _TIMER_SLACK_S) * self._second_s > now_s - self._assay.requested_s:
+        is_too_old = (counted_s - _TIMER_SLACK_S) * self._second_s > now_s - self._assay.opened_s
+        if is_too_old and now_s < self._stragglers_until_s:
             self._assay.hear_straggler(now_s)
         elif self._assay.hear_spectrum(packet, counted_s, now_s):
             self._spectrum = payload, self._calibration

@@ -4,25 +4,26 @@ A "Complete" may come seconds after a Stop, twice, or never. So it counts only a
 an earlier scan could have sent it, only once the spectra have ceased too. Times are on the monotonic clock.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from math import inf
 
 # As shares of `slowest_s`. A scan sends a spectrum each second, but may take five to send its first.
 _QUIET_WHILE_STARTING, _QUIET_WHILE_SCANNING = 0.8, 0.4
 _MISSED_SPECTRA = 2.5
+_LEAST_PACE = 0.8
 
 
 @dataclass
 class Assay:
     """`earlier_end_s` is when the scan before it ended. No frame is taken to be later than `slowest_s`.
 
-    `requested_s` is when we asked for it, if we did. `counted_s` is its newest spectrum's real time.
+    `opened_s` is when we asked for it, or first heard of it. `counted_s` is its newest spectrum's real time.
     """
 
     began_s: float
     earlier_end_s: float
     slowest_s: float
-    requested_s: float = -inf
+    opened_s: float = field(init=False)
     counted_s: float = 0.0
     has_started: bool = False
     ran_its_time: bool = False
@@ -33,6 +34,13 @@ class Assay:
     _own_packet: int = 0
     _last_packet_heard: int = 0
     _spectra_since_complete: int = 0
+
+    def __post_init__(self) -> None:
+        self.opened_s = self.began_s
+
+    def keeps_time(self, second_s: float) -> bool:
+        """Whether its spectra's times bear out our clock. Their unit is not documented."""
+        return not self.counted_s or self.spectrum_s - self.opened_s >= _LEAST_PACE * self.counted_s * second_s
 
     def hear_start(self, now_s: float) -> None:
         """A second one may be a repeat, or the trigger's next scan or phase. So what was known of the end is void."""
