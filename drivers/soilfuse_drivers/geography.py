@@ -32,3 +32,8 @@ class LocalPlane:
         """Latitude and longitude."""
         east, north = self._metres_a_degree
         return self.lat_deg + north_m / north, (self.lon_deg + east_m / east + 180) % 360 - 180
+
+
+def is_place(lat_deg: float, lon_deg: float) -> bool:
+    """Zero for both is a receiver's way to say that it has no fix."""
+    return abs(lat_deg) <= 90 and abs(lon_deg) <= 180 and (lat_deg, lon_deg) != (0, 0)

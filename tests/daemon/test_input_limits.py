@@ -18,7 +18,7 @@ def with_3_gb():
     resource.setrlimit(resource.RLIMIT_AS, (3 << 30, 3 << 30))
 
 
-@pytest.mark.parametrize("option", ["--state", "--job", "--attribute"])
+@pytest.mark.parametrize("option", ["--state", "--job", "--cell"])
 def test_an_option_that_takes_one_value_is_refused_twice(option):
     assert (
         f"{option} is given 2 times" in soilfuse("map", option, "a", f"{option}=b", "--out", "m.png", expect=2).stderr

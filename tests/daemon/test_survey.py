@@ -255,7 +255,10 @@ def test_a_rejected_field_is_announced_within_a_minute_and_bags_tie_its_frames_t
         place, lab.clock.real_share = lab.station.store.places.find("default", f"B{number}").place, 0
         bags.append([f"B{number}", FIELD.soil(*lab.clock.vehicle.plane.metres(*place)).attributes()[0]])
     finished(lab)
-    assert "Only 0 results" in soilfuse("map", "--state", lab.state, "--out", tmp_path / "zones.geojson").stdout
+    assert (
+        "Clay has 0 values from a model"
+        in soilfuse("map", "--state", lab.state, "--out", tmp_path / "zones.geojson").stdout
+    )
     soilfuse(
         "calibrate",
         "--lab",

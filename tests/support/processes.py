@@ -1,12 +1,13 @@
 """Running the command line, and waiting for things."""
 
+import io
 import os
 import signal
 import socket
 import subprocess
 import sys
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
 
 COMMAND = [sys.executable, "-m", "soilfuse_daemon"]
 
@@ -19,12 +20,21 @@ def soilfuse(*arguments, expect=0, **options):
     return done
 
 
+def command(*arguments):
+    """The same command line in this process, which is far quicker. Returns what it printed; a refusal is raised."""
+    from soilfuse_daemon.cli.app import app
+
+    with redirect_stdout(io.StringIO()) as printed, redirect_stderr(printed):
+        app(list(map(str, arguments)), standalone_mode=False)
+    return printed.getvalue()
+
+
 @contextmanager
-def background(command, log, **options):
+def background(program, log, **options):
     """A process that is ended, by its id, when the block ends."""
     with log.open("a") as output:
         process = subprocess.Popen(
-            list(map(str, command)), stdout=output, stderr=output, **{"stdin": subprocess.DEVNULL} | options
+            list(map(str, program)), stdout=output, stderr=output, **{"stdin": subprocess.DEVNULL} | options
         )
     try:
         yield process

@@ -12,6 +12,11 @@ from soilfuse_daemon.store.measurements import Measurement
 from soilfuse_drivers.emulators.field import Vehicle
 
 PLANE = Vehicle().plane
+MORNING, MODEL = "2027-03-02T09:00:00.000Z", "0123456789ab"
+
+
+def _as_published(values, offset=0.0):
+    return {name: float(f"{value + offset:.6g}") for name, value in values.items()}
 
 
 @contextmanager
@@ -20,13 +25,13 @@ def filling(state):
     with Store(state, create=True) as store:
         store.settings.station = "test"
 
-        def add(values, place=None, sample="", job="north", half=20.0, flags=(), time="2027-03-02T09:00:00.000Z"):
+        def add(
+            values, place=None, sample="", job="north", half=20.0, flags=(), time=MORNING, unit="g/kg", model=MODEL
+        ):
             lat, lon = PLANE.degrees(*map(float, place)) if place is not None else (None, None)
             mode = "station" if sample else "moving"
-            lo, hi = ({name: float(value + sign * half) for name, value in values.items()} for sign in (-1, 1))
-            prediction = Prediction(
-                {name: float(value) for name, value in values.items()}, lo, hi, {}, ("visnir",), "ok", []
-            )
+            lo, hi = (_as_published(values, sign * half) for sign in (-1, 1))
+            prediction = Prediction(_as_published(values), lo, hi, {}, ("visnir",), "ok", [])
             for flag in flags:
                 prediction.add_flag(flag)
             labels = {"job": job, "kind": "soil", "mode": mode, "time": time, "lat": lat, "lon": lon}
@@ -40,8 +45,8 @@ def filling(state):
                     sample=measurement.sample,
                     **labels,
                     **asdict(prediction),
-                    units=dict.fromkeys(values, "g/kg"),
-                    model="0123456789ab",
+                    units=dict.fromkeys(values, unit),
+                    model=model,
                     revision=0,
                     station="",
                     stream="",

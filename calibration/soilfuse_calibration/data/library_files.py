@@ -74,7 +74,7 @@ def read_library(
     parts: list[Library] = []
     for number, (sensor, path, beam) in enumerate(sources):
         settings = (naming or {}).get(sensor) or FolderSettings(path="")
-        filed = _read_files(path, sensor, msgspec.structs.replace(settings, unit=visnir_unit or settings.unit))
+        filed = read_files(path, sensor, msgspec.structs.replace(settings, unit=visnir_unit or settings.unit))
         if filed is None:
             table = read_spectra_table(path, sensor, id_column, {*joins, *(parts[0].ids if parts else ())})
             parts.append(visnir_library(table, visnir_unit) if sensor == "visnir" else xrf_library(table, beam))
@@ -104,7 +104,7 @@ def _preparer(model: Model, sensor: Sensor, beam: int | None) -> Preparer | None
     return Preparer(own)
 
 
-def _read_files(path: Path, sensor: Sensor, settings: FolderSettings) -> tuple[list[FileScan], list[str]] | None:
+def read_files(path: Path, sensor: Sensor, settings: FolderSettings) -> tuple[list[FileScan], list[str]] | None:
     """The scans and notes of a folder or a vendor's file, or None for a table."""
     if not path.is_dir():
         if path.is_file() and path.stat().st_size > _SMALLEST_TABLE_BYTES:
@@ -147,4 +147,5 @@ def _from_files(
     if beam and library.layout.beams == (None,):
         library = replace(library, layout=msgspec.structs.replace(library.layout, beams=(beam,)))
     inferred = dict.fromkeys(f"{path}: {each.note}" for each in filed if each.note)
-    return replace(library, notes=[*notes, *inferred, *library.notes])
+    places = {each.sample: each.place for each in filed if each.place}
+    return replace(library, notes=[*notes, *inferred, *library.notes], places=places)

@@ -65,7 +65,7 @@ def library_from_scans(samples: ScannedSamples, preparer: Preparer | None = None
 def _common_layout(samples: ScannedSamples) -> Layout:
     axes: dict[bytes, Array] = {}
     beams: list[tuple[Beam | None, list[XrfScan]]] = []
-    some = samples.ids[:: -(-len(samples.ids) // _SAMPLES_FOR_LAYOUT)]
+    some = samples.ids[:: len(samples.ids) // _SAMPLES_FOR_LAYOUT + 1]
     for referenced in (referenced for sample in some for referenced in samples.load(sample)):
         scan = referenced.scan
         if not isinstance(scan, XrfScan):

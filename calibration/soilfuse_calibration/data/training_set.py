@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import compress
 
 import numpy as np
 
@@ -35,6 +36,8 @@ class TrainingSet:
     groups : ndarray of shape (ids,), or None
         Fields or the like, not replicates.
     notes : list of str
+    local : set of str
+        The ids of the samples that are spiked in.
     """
 
     library: Library
@@ -45,6 +48,7 @@ class TrainingSet:
     groups: Array | None
     notes: list[str]
     batch_names: list[str] = field(default_factory=list)
+    local: frozenset[str] = frozenset()
 
     @property
     def places(self) -> Array:
@@ -82,8 +86,10 @@ def join(
     TrainingSet
     """
     notes = [*library.notes, *lab.notes]
-    local = {library.short_ids.get(sample, sample) for sample in spike} | set(spike)
+    named = set(spike)
+    is_local = [sample in named or library.short_ids.get(sample) in named for sample in library.ids]
     library = _under_lab_ids(library, lab)
+    local = set(compress(library.ids, is_local))
     matched = set(common_ids(library.name, library.ids, "the lab table", lab.ids))
     if unscanned := [sample for sample in lab.ids if sample not in matched]:
         notes.append(f"No spectra for lab samples {listed(unscanned)}.{near_matches(unscanned, library.ids)}")
@@ -117,7 +123,9 @@ def join(
         batches[analysed] = lab.batches[[lab_rows[sample] for sample in np.array(ids)[analysed]]][:, usable]
     samples = Samples(library.spectra, targets, weights, soils, np.array([wet_rows.get(s, dry) for s in ids]), batches)
     attributes, units = ([names[i] for i in usable] for names in (lab.attributes, lab.units))
-    return TrainingSet(library, ids, samples, attributes, units, groups, notes, lab.batch_names)
+    return TrainingSet(
+        library, ids, samples, attributes, units, groups, notes, lab.batch_names, frozenset(local) & set(ids)
+    )
 
 
 def names_soils(groups: Array | None, targets: Array) -> bool:

@@ -52,7 +52,7 @@ def summary_rows(calibration: Calibration) -> list[dict[str, str]]:
     """One row an attribute, by heading."""
     scores, head = calibration.scores, calibration.model.layout.heads[0]
     least_squares = next((name for name in ("ls3", "ls2") if name in scores), None)
-    rows = []
+    rows, local_scores = [], calibration.local_scores
     for attribute in calibration.model.attributes_:
         row = {"Attribute": title(attribute), "Method": attribute.method}
         if own := scores[CHOSEN].get(attribute.name):
@@ -71,9 +71,12 @@ def summary_rows(calibration: Calibration) -> list[dict[str, str]]:
                 row["Beyond group"] = f"{own.skill_beyond_group:.2f}"
         if new := calibration.new_group_scores.get(attribute.name):
             row["New-group RMSE"] = _number(new.rmse)
-        rows.append(
-            row | {"Verdict": NO_SKILL if head not in attribute.skilled else own.rpd_class if own else "not validated"}
-        )
+        verdict = own.rpd_class if own else "not validated"
+        if local := local_scores.get(attribute.name):
+            row |= {"Local RMSE": _number(local.rmse), "Local mean's": _number(local.rmse_of_the_mean)}
+            is_better = local.rmse < local.rmse_of_the_mean
+            verdict = f"locally {local.rpd_class}" if is_better else "locally no better than the mean"
+        rows.append(row | {"Verdict": verdict if head in attribute.skilled else NO_SKILL})
     headings = max(rows, key=len)
     return [{heading: row.get(heading, "") for heading in headings} for row in rows]
 

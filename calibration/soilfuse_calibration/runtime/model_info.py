@@ -1,5 +1,6 @@
 """What model.onnx says about itself, in its metadata."""
 
+import zlib
 from collections.abc import Mapping, Sequence
 from typing import Literal
 
@@ -57,11 +58,15 @@ MOIST_SOIL = Check("visnir", "moist_soil")  # a model has it if it corrects the 
 
 
 class Provenance(msgspec.Struct, frozen=True):
-    """Where a library's spectra came from, as far as is known."""
+    """Where a library's spectra came from, as far as is known.
+
+    `lab_marks` has the `lab_mark` of each lab value that the model was fitted to, one after the other.
+    """
 
     preparation: Preparation = "unstated"
     instruments: dict[str, tuple[str, ...]] = {}
     synthetic: bool = False
+    lab_marks: bytes = b""
 
     def mismatches(self, preparation: Preparation, instruments: Mapping[str, Sequence[str]]) -> list[str]:
         """Flags for what is known to differ between this library and other scans."""
@@ -72,6 +77,11 @@ class Provenance(msgspec.Struct, frozen=True):
             if own and {*instruments.get(sensor, ())} - {"", *own}:
                 flags.append(Flag.INSTRUMENT_MISMATCH.about(sensor))
         return flags
+
+
+def lab_mark(sample: str, value: float) -> bytes:
+    """By these a map tells whether a model has seen its bags, and would look better on them than it is."""
+    return zlib.crc32(f"{sample.rpartition('/')[2]} {value:.6g}".encode()).to_bytes(4)
 
 
 class KnownAnswer(msgspec.Struct, frozen=True):

@@ -1,14 +1,19 @@
 """What a calibration gives: the model, and its scores on samples that the fit never saw."""
 
 from dataclasses import dataclass
+from math import isfinite
+
+import msgspec
 
 from soilfuse_calibration.data.training_set import TrainingSet
 from soilfuse_calibration.estimators.cross_validation import HeldOut
 from soilfuse_calibration.estimators.export import model_bytes
 from soilfuse_calibration.estimators.soil_model import SoilModel
 from soilfuse_calibration.runtime.area import Area
-from soilfuse_calibration.runtime.model_info import Scores
-from soilfuse_calibration.validation.method_scores import CHOSEN
+from soilfuse_calibration.runtime.model_info import Scores, lab_mark
+from soilfuse_calibration.validation.method_scores import CHOSEN, LocalScore, local_scores
+
+_MOST_MARKED_SAMPLES = 5000
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,11 +47,16 @@ class Calibration:
     def rejected_share(self) -> float:
         return float(self.held_out.rejected.mean())
 
+    @property
+    def local_scores(self) -> dict[str, LocalScore]:
+        """By attribute, on the spiked samples alone."""
+        return local_scores(self.data, self.held_out)
+
     def model_bytes(self) -> bytes:
         """The content of model.onnx."""
         return model_bytes(
             self.model,
-            self.data.library.provenance,
+            msgspec.structs.replace(self.data.library.provenance, lab_marks=self._lab_marks()),
             self.validation,
             self.scores[CHOSEN],
             self.rejected_share,
@@ -64,6 +74,7 @@ class Calibration:
                 for a in self.model.attributes_
             },
             "scores": self.scores,
+            "local_scores": self.local_scores,
             "scores_by_group": self.group_scores,
             "leave_one_group_out": self.new_group_scores,
             "half_interval_on_new_fields": self.area and self.area.elsewhere[head],
@@ -73,3 +84,13 @@ class Calibration:
             "dropped_outliers": self.dropped,
             "notes": self.data.notes,
         }
+
+    def _lab_marks(self) -> bytes:
+        """In a large library, only a sample that is spiked in moves its own prediction much."""
+        data = self.data
+        return b"".join(
+            lab_mark(sample, value)
+            for sample, values in zip(data.ids, data.samples.targets.tolist())
+            if len(data.ids) <= _MOST_MARKED_SAMPLES or sample in data.local
+            for value in filter(isfinite, values)
+        )

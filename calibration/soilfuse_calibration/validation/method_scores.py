@@ -12,6 +12,17 @@ from soilfuse_calibration.runtime.model_info import Scores
 from soilfuse_drivers.scans import Array
 
 CHOSEN = "chosen"  # the exported model's name among the methods' scores
+_FEWEST_LOCAL = 3
+
+
+class LocalScore(msgspec.Struct, frozen=True):
+    """On the spiked samples alone, beside the error of the mean of their job's other local samples."""
+
+    samples: int
+    rmse: float
+    bias: float
+    rmse_of_the_mean: float
+    rpd_class: str
 
 
 def scores_by_attribute(
@@ -73,3 +84,18 @@ def scores_by_group(data: TrainingSet, held_out: HeldOut) -> dict[str, dict[str,
         str(group): scores_by_attribute(data.attributes, held_out, held_out.predictions[CHOSEN], groups == group)
         for group in np.unique(groups)
     }
+
+
+def local_scores(data: TrainingSet, held_out: HeldOut) -> dict[str, LocalScore]:
+    """A library's own spread makes any spiked model look good. What counts is how it does among the local samples."""
+    is_local, jobs = np.array([sample in data.local for sample in data.ids]), np.array(data.jobs)
+    scores = {}
+    for column, name in enumerate(data.attributes):
+        values = np.where(is_local, data.samples.targets[:, column], np.nan)
+        keep = np.isfinite(values[held_out.rows] + held_out.targets[:, column])
+        if len(set(held_out.rows[keep])) >= _FEWEST_LOCAL:
+            rows, measured = held_out.rows[keep], held_out.targets[keep, column]
+            own = score(held_out.predictions[CHOSEN][keep, column], measured, rows)
+            of_the_mean = rmse(_group_means(values, jobs, np.zeros(len(values), bool))[rows], measured)
+            scores[name] = LocalScore(own.samples, own.rmse, own.bias, of_the_mean, own.rpd_class)
+    return scores

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from typer import Argument, Option, Typer
 
 from soilfuse_daemon.cli import options as o
+from soilfuse_drivers.errors import InputError
 from soilfuse_drivers.io.output import replacing
 
 if TYPE_CHECKING:
@@ -18,8 +19,10 @@ app = Typer()
 
 @app.command()
 def calibrate(
-    lab: Annotated[list[Path], Option(help="Lab values, one row a sample. Repeat it for each batch.")],
     out: Annotated[Path, Option(help="The model to write.")],
+    lab: Annotated[
+        list[Path] | None, Option(help="Lab values, one row a sample. Repeat it for each batch. A store has its own.")
+    ] = None,
     visnir: o.VisNir = None,
     visnir_unit: o.VisNirUnit = None,
     xrf: o.Xrf = None,
@@ -64,23 +67,25 @@ def calibrate(
     config: o.FileLayouts = None,
 ) -> None:
     """Fit a model to spectra and lab values, and validate it."""
-    o.check_outputs([out, report, scores], [*lab, visnir, *(xrf or ()), wet, spike])
+    o.check_outputs([out, report, scores], [*(lab or ()), visnir, *(xrf or ()), wet, spike])
     import msgspec
 
     from soilfuse_calibration.data.tables.ids import read_ids
     from soilfuse_calibration.data.tables.lab import read_lab
     from soilfuse_calibration.data.training_set import join
-    from soilfuse_daemon.prediction.calibration_sources import read_sources
+    from soilfuse_daemon.lab.calibration_sources import Sources
 
+    if not lab and (group or sheet):
+        raise InputError("--group and --sheet are of a lab table. Give it with --lab. A store's jobs are its fields.")
     if state is None:
         o.check_no_selection(job, since, until, mode)
     with o.id_columns(ids) as id_columns:
-        read_values = partial(read_lab, lab, targets.split(",") if targets else None, group, sheet, id_columns)
+        names = targets.split(",") if targets else []
+        read_values = partial(read_lab, lab, names, group, sheet, id_columns) if lab else None
         read_tables = partial(o.spectra, visnir, visnir_unit, xrf, beam, id_columns, pattern, config, None)
         has_tables = bool(visnir or xrf) or state is None
-        library, values, local = read_sources(
-            read_values, read_tables if has_tables else None, state, o.selection(job, since, until, mode)
-        )
+        chosen = o.selection(job, since, until, mode)
+        library, values, local = Sources(read_values, read_tables if has_tables else None, state, chosen, names).read()
         wet_library = (
             o.spectra(wet, visnir_unit, None, None, id_columns, pattern, config, None, library.ids) if wet else None
         )
@@ -142,7 +147,7 @@ def predict(
         library = o.spectra(visnir, visnir_unit, xrf, None, id_columns, pattern, config, loaded)
     predictions = predict_library(loaded, library, library_field)
     write_predictions(out, loaded.names, library.ids, predictions)
-    _print_notes(library.notes)
+    o.print_notes(library.notes)
     qualities = Counter(p.quality for p in predictions)
     print(
         f"Wrote {len(predictions)} samples to {out}: "
@@ -169,7 +174,7 @@ def inspect(
         print(msgspec.json.format(msgspec.json.encode(describe_model(file))).decode())
         return
     recorded = read_scans(file, visnir_unit, config)
-    _print_notes(list(dict.fromkeys(each.note for each in recorded if each.note)))
+    o.print_notes(list(dict.fromkeys(each.note for each in recorded if each.note)))
     objects: list[dict[str, Any]] = [scan_object(each) for each in recorded] if as_json else []
     print(msgspec.json.encode(objects).decode() if as_json else "\n".join(map(describe_scan, recorded)))
 
@@ -182,11 +187,6 @@ def recipe(name: Literal["auto", "javadi2021", "tavares2021"]) -> None:
     print(shipped_text(name), end="")
 
 
-def _print_notes(notes: list[str]) -> None:
-    for note in notes:
-        print(f"Note: {note}", file=sys.stderr)
-
-
 def _print_summary(calibration: "Calibration") -> None:
     from rich import box
     from rich.console import Console
@@ -195,9 +195,9 @@ def _print_summary(calibration: "Calibration") -> None:
     from soilfuse_calibration.report.tables import lead, summary_rows
     from soilfuse_calibration.runtime.notes import listed
 
-    _print_notes(calibration.data.notes)
+    o.print_notes(calibration.data.notes)
     if calibration.dropped:
-        _print_notes([f"Dropped from the fit as outliers: {listed(calibration.dropped, 50)}."])
+        o.print_notes([f"Dropped from the fit as outliers: {listed(calibration.dropped, 50)}."])
     rows = summary_rows(calibration)
     console = Console(markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() else 250)
     hidden = ("RMSE %", "RPIQ", "Improvement %", "Bias", "n") if console.width < 140 else ()

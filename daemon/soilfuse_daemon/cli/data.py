@@ -1,4 +1,4 @@
-"""Commands on a station's store: export, map, select, repredict and prune. They work while it runs."""
+"""Commands on a station's store: export, repredict and prune. They work while it runs."""
 
 import sys
 from contextlib import suppress
@@ -40,100 +40,6 @@ def export(
             from soilfuse_daemon.fields.spectra_export import export_spectra
 
             print(export_spectra(store, chosen, spectra))
-
-
-@app.command("map")
-def make_map(
-    out: Annotated[
-        list[Path],
-        Option(help="A picture (.png, .svg, .pdf) or grid cells (.geojson, .gpkg, .zip, .csv). May be repeated."),
-    ],
-    attribute: Annotated[str | None, Option(help="By default, the first.")] = None,
-    zones: Annotated[
-        int | None, Option(min=2, max=12, help="Draw this many spectral zones, which need no model.")
-    ] = None,
-    boundary: Annotated[
-        Path | None, Option(help="The field's outline, as GeoJSON or a shapefile. By default, the surveyed area.")
-    ] = None,
-    cell: Annotated[float | None, Option(min=0.5, max=1000, help="The cells' size in metres. By default, 5.")] = None,
-    job: o.Job = None,
-    since: o.Since = None,
-    until: o.Until = None,
-    state: o.State = None,
-    config: o.ConfigFile = o.DEFAULT_CONFIG,
-) -> None:
-    """Interpolate an attribute over a field, with its uncertainty."""
-    from soilfuse_daemon.fields import picture
-    from soilfuse_daemon.fields.field_map import ZONES_TITLE, NoValuesError, attribute_map, zone_map
-    from soilfuse_daemon.fields.grid import read_boundary
-    from soilfuse_daemon.fields.writers import check_format
-    from soilfuse_daemon.store import Store
-
-    for path in out:
-        check_format(path, picture.FORMATS)
-    o.check_outputs(out, [boundary])
-    outline = read_boundary(boundary) if boundary else None
-    cause = ""
-    with Store(o.state_folder(state, config)) as store:
-        if job is None and len(jobs := store.jobs.names()) > 1 and not (since or until or boundary):
-            raise InputError(f"The store has several jobs: {', '.join(jobs)}. Name one with --job.")
-        chosen, title = o.selection(job, since, until), job or ", ".join(jobs[:3])
-        try:
-            field = (
-                zone_map(store, chosen, zones, outline, cell)
-                if zones
-                else attribute_map(store, chosen, attribute, outline, cell)
-            )
-        except NoValuesError as error:
-            field, cause = zone_map(store, chosen, 4, outline, cell), f"{error} "
-    for path in out:
-        if path.suffix.lower() in picture.FORMATS:
-            picture.draw(field, path, title)
-        else:
-            field.write(path, title)
-    print(
-        f"{cause}Wrote {ZONES_TITLE.lower() if field.half_widths is None else field.name} to "
-        f"{' and '.join(map(str, out))}. {field.caption}"
-    )
-
-
-@app.command()
-def select(
-    count: Annotated[
-        int, Option("--count", "--samples", "-n", min=1, max=1000, help="How many samples to propose.")
-    ] = 10,
-    out: Annotated[
-        Path | None,
-        Option(help="Waypoints, as .csv, .geojson, .gpkg or .zip. The CSV serves as `calibrate --spike`'s list."),
-    ] = None,
-    job: o.Job = None,
-    since: o.Since = None,
-    until: o.Until = None,
-    mode: o.OnlyMode = None,
-    visnir: o.VisNir = None,
-    visnir_unit: o.VisNirUnit = None,
-    xrf: o.Xrf = None,
-    ids: o.Ids = None,
-    state: o.State = None,
-    config: o.ConfigFile = o.DEFAULT_CONFIG,
-) -> None:
-    """Propose which scanned samples to send to the lab, spread over spectra and space."""
-    from soilfuse_daemon.fields.waypoints import propose_from_library, propose_from_store
-    from soilfuse_daemon.store import Store
-
-    o.check_outputs([out], [visnir, *(xrf or ())])
-    if visnir or xrf:
-        o.check_no_selection(job, since, until, mode)
-        with o.id_columns(ids) as id_columns:
-            library = o.spectra(visnir, visnir_unit, xrf, None, id_columns)
-        proposal = propose_from_library(library, count, out)
-    else:
-        with Store(o.state_folder(state, config)) as store:
-            proposal = propose_from_store(store, o.selection(job, since, until, mode), count, out)
-    where = f"; they are in {out}" if out else ""
-    print(f"Send these {len(proposal.places)} of {proposal.candidates} samples to the lab, under these ids{where}.")
-    for sample, place in proposal.places.items():
-        print(sample, *(place or ()), sep="\t")
 
 
 @app.command()

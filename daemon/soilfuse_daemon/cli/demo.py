@@ -99,6 +99,7 @@ def demo(
             visnir_driver,
             visnir_noise,
             seed,
+            keeps_state=state is not None,
         )
         run_demo(
             played,

@@ -50,3 +50,9 @@ def status_lines(state: dict[str, Any], info: dict[str, Any]) -> Iterator[str]:
 
 def _digits(value: float) -> str:
     return f"{value:.0f}" if abs(value) >= 100 else f"{value:.3g}"
+
+
+def table_lines(headings: list[str], rows: list[tuple[Any, ...]]) -> list[str]:
+    cells = [headings, *(["-" if cell in (None, "") else str(cell) for cell in row] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*cells)]
+    return ["  ".join(cell.ljust(width) for cell, width in zip(row, widths)).rstrip() for row in cells]

@@ -152,25 +152,6 @@ def bag(
 
 
 @app.command()
-def positions(
-    table: Annotated[Path, Argument(help="A table of id, lat and lon, such as `select` writes.")],
-    job: InJob = None,
-    ids: o.Ids = None,
-    replace_fixes: Annotated[
-        bool, Option("--replace-fixes", help="Also for samples that were measured in place, with a GNSS fix.")
-    ] = False,
-    state: o.State = None,
-    config: o.ConfigFile = o.DEFAULT_CONFIG,
-) -> None:
-    """Give positions to samples that are measured away from where they were taken."""
-    from soilfuse_calibration.data.tables.positions import read_positions
-
-    with o.id_columns(ids) as id_columns:
-        places = read_positions(table, id_columns)
-    _send(state, config, "positions", places=places, job=job, replace_fixes=replace_fixes)
-
-
-@app.command()
 def model(file: Path, mode: o.Mode = "station", state: o.State = None, config: o.ConfigFile = o.DEFAULT_CONFIG) -> None:
     """Install a model without a restart. If it fails its checks, the old one stays."""
     from base64 import b64encode

@@ -1,5 +1,6 @@
 """Options that several commands share."""
 
+import sys
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime, timedelta
@@ -16,7 +17,8 @@ if TYPE_CHECKING:
     from soilfuse_calibration.data.tables.id_column import IdColumns
     from soilfuse_calibration.runtime.model import Model
     from soilfuse_daemon.store.measurements import Selection
-    from soilfuse_drivers.scans import Beam
+    from soilfuse_drivers.files.folder import FolderSettings
+    from soilfuse_drivers.scans import Beam, Sensor
 
 DEFAULT_CONFIG = Path("station.toml")
 Mode = Literal["station", "moving"]
@@ -48,6 +50,18 @@ Ids = Annotated[
 LibraryField = Annotated[
     str | None,
     Option(metavar="NAME", help="The soil is from this field of the model's library. For soil with no position."),
+]
+Boundary = Annotated[
+    Path | None, Option(help="The field's outline: a shapefile, KML, KMZ, GeoPackage, GeoJSON or ISOXML.")
+]
+FieldName = Annotated[
+    str | None,
+    Option("--field", metavar="NAME", help="Which field of the boundary file. By default, the one surveyed."),
+]
+Cell = Annotated[float | None, Option(min=0.5, max=1000, help="The cells' size in metres. By default, 5.")]
+Insist = Annotated[
+    list[str] | None,
+    Option(metavar="ID", help="Believe this bag or stop, though it disagrees with all else. May be repeated."),
 ]
 Pattern = Annotated[str | None, Option(help="How a folder's files are named, such as {sample}_{replicate}.")]
 FileLayouts = Annotated[
@@ -112,11 +126,17 @@ def spectra(
     model: "Model | None" = None,
     joins: Collection[str] = (),
 ) -> "Library":
+    from soilfuse_calibration.data.library_files import read_library
+
+    return read_library(
+        visnir, xrf or (), unit, parsed_beams(beams), id_columns, folder_naming(pattern, config), model, joins
+    )
+
+
+def folder_naming(pattern: str | None, config: Path | None) -> "dict[Sensor, FolderSettings]":
     from msgspec.structs import replace
 
-    from soilfuse_calibration.data.library_files import read_library
     from soilfuse_drivers.files.folder import FolderSettings, name_pattern
-    from soilfuse_drivers.scans import Sensor
 
     naming: dict[Sensor, FolderSettings] = {"visnir": FolderSettings(path=""), "xrf": FolderSettings(path="")}
     if config:
@@ -125,9 +145,27 @@ def spectra(
         naming |= load_config(config).folders
     if pattern and name_pattern(pattern):
         naming = {sensor: replace(settings, pattern=pattern) for sensor, settings in naming.items()}
-    return read_library(
-        visnir, xrf or (), unit, [_beam(text) for text in beams or ()], id_columns, naming, model, joins
-    )
+    return naming
+
+
+def pairs(texts: Sequence[str] | None, option: str, example: str) -> dict[str, str]:
+    """Of an option that is given as NAME=VALUE."""
+    parts = [text.partition("=") for text in texts or ()]
+    if wrong := [name + sign + value for name, sign, value in parts if not (name.strip() and sign)]:
+        raise InputError(f'{option} is "{wrong[0]}". Give a name, = and a value, such as {example}.')
+    found = {name.strip(): value.strip() for name, _, value in parts}
+    if len(found) < len(parts):
+        raise InputError(f"{option} gives one name two values. Give it once.")
+    return found
+
+
+def print_notes(notes: Sequence[str]) -> None:
+    for note in notes:
+        print(f"Note: {note}", file=sys.stderr)
+
+
+def parsed_beams(texts: Sequence[str] | None) -> "list[Beam]":
+    return [_beam(text) for text in texts or ()]
 
 
 def _beam(text: str) -> "Beam":

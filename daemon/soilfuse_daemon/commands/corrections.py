@@ -6,10 +6,10 @@ from soilfuse_calibration.runtime.notes import listed
 from soilfuse_daemon.acquisition.folders.waiting import WaitingSamples
 from soilfuse_daemon.commands import arguments
 from soilfuse_daemon.commands.dispatch import Handlers, Reply
+from soilfuse_daemon.commands.positions import give_positions
 from soilfuse_daemon.commands.samples import SampleFinder
 from soilfuse_daemon.core.dialogue import Dialogue
 from soilfuse_daemon.core.names import checked_name
-from soilfuse_daemon.prediction import rules
 from soilfuse_daemon.prediction.resolver import Resolver
 from soilfuse_daemon.store import Store
 from soilfuse_daemon.store.measurements import Measurement
@@ -46,6 +46,8 @@ class CorrectionCommands:
                 found = self.finder.measurement(job, sample)
                 self.finder.check_free(to_job, to, found)
                 self.store.measurements.relabel(found.number, to_job, to)
+                if to == sample:
+                    self.store.lab.move(job, [sample], to_job)
                 message, number = f"Sample {sample} is now {to} in job {to_job}.", found.number
         self.resolver.resolve_all()
         return Reply(message, self.store.results.newest(number) if number else None)
@@ -67,6 +69,7 @@ class CorrectionCommands:
                 self.finder.check_free(to_job, each.sample, each)
             measurements.move([each.number for each in [*points, *measured]], to_job)
             self.store.places.move(job, places, to_job)
+            self.store.lab.move(job, places | {point.sample for point in points}, to_job)
         self.resolver.resolve_all()
         along = f", with {len(places)} bags and waypoints" if places else ""
         return Reply(f"{len(points)} of the survey's points are now in job {to_job}{along}.")
@@ -80,31 +83,7 @@ class CorrectionCommands:
         )
 
     def positions(self, command: arguments.Positions, dialogue: Dialogue) -> Reply:
-        store, job = self.store, command.job or self.store.settings.job
-        revised, unmeasured, with_fix = 0, [], []
-        with store.transaction():
-            for name, place in command.places.items():
-                if place == (0, 0):
-                    raise InputError(f"The position of {name} is 0, 0, which means no fix. Leave it out.")
-                sample = checked_name(name, "sample id")
-                found, before = store.measurements.find(job, sample), store.places.find(job, sample)
-                store.places.add(job, sample, place, overrules_fix=command.replace_fixes)
-                if found is None:
-                    unmeasured.append(sample)
-                elif rules.place_of(found.fix, store.places.find(job, sample)) != place:
-                    with_fix.append(sample)
-                elif found.stage == "done" and rules.place_of(found.fix, before) != place:
-                    revised += 1
-        self.resolver.resolve_all()
-        message = f"Job {job} has {len(command.places)} positions, and {revised} results are revised."
-        if with_fix:
-            message += (
-                f" These were measured in place, and keep their own GNSS fix: {listed(with_fix)}."
-                " To overrule it, add --replace-fixes."
-            )
-        if unmeasured:
-            message += f" Not measured yet under these ids: {listed(unmeasured)}."
-        return Reply(message)
+        return Reply(give_positions(self.store, self.resolver, command))
 
     def _places_along(self, job: str, points: list[Measurement]) -> set[str]:
         """The ids of the waypoints among these points, and of the bags most of whose points are among them."""

@@ -85,9 +85,12 @@ class ScanningCommands:
 
     def bag(self, command: arguments.Bag, dialogue: Dialogue) -> Reply:
         sample = checked_name(command.sample, "bag id")
-        points = self.bags.mark(sample)
+        points, has_fix = self.bags.mark(sample)
         self.resolver.resolve_all()
-        return Reply(f"Bag {sample} is tied to {points} of the survey's scans.")
+        message = f"Bag {sample} is tied to {points} of the survey's scans."
+        if not has_fix:
+            message += " There is no GNSS fix, so it has no position. Note where it is, and give it one later."
+        return Reply(message)
 
     def answer(self, command: arguments.Answer, dialogue: Dialogue) -> Reply:
         (self.turns.dialogue or dialogue).answer(command.prompt, command.choice)

@@ -15,6 +15,8 @@ def checked_name(text: str, what: str) -> str:
     return name
 
 
-def file_name(text: str) -> str:
-    """A part of a file's name that is safe on any system."""
-    return re.sub(r"[^A-Za-z0-9_-]+", "_", text).strip("_-")[:60] or "job"
+def file_name(text: str, ascii_only: bool = False) -> str:
+    """A part of a file's name that is safe on any system. A tractor's terminal may take only ASCII."""
+    if ascii_only:
+        text = unicodedata.normalize("NFKD", text.replace("ß", "ss")).encode("ascii", "ignore").decode()
+    return re.sub(r"[^\w-]+", "_", unicodedata.normalize("NFC", text)).strip("_-")[:60] or "job"

@@ -12,6 +12,7 @@ from soilfuse_daemon.app import running
 from soilfuse_daemon.core import config
 from soilfuse_daemon.core.messages import Mode, Result
 from soilfuse_daemon.demo.broker import loopback_broker, subscriber
+from soilfuse_daemon.demo.field_lab import finish_the_field
 from soilfuse_daemon.demo.operator import Operator, SampleLoader
 from soilfuse_daemon.demo.programme import Programme
 from soilfuse_daemon.service import supervise
@@ -40,6 +41,7 @@ class DemoOptions:
     visnir_driver: str = "ocean"
     visnir_noise: bool | None = None
     seed: int = 0
+    keeps_state: bool = True
 
 
 def run_demo(
@@ -96,6 +98,9 @@ def run_demo(
         supervise(station, stop)
         if operator.failure:
             raise operator.failure
+    if is_moving and programme.is_synthetic:
+        for line in finish_the_field(options.state, options.keeps_state):
+            say(line)
 
 
 def _claim(state: Path, programme: Programme) -> None:

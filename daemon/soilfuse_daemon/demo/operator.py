@@ -11,6 +11,7 @@ from soilfuse_daemon.acquisition.stationary.session import SKIP
 from soilfuse_daemon.app import Station
 from soilfuse_daemon.core.dialogue import Dialogue
 from soilfuse_daemon.core.messages import Mode
+from soilfuse_daemon.demo.field_lab import FIELD_JOB
 from soilfuse_daemon.demo.programme import Programme
 from soilfuse_drivers.emulators.bench import NOTHING, WHITE_DISC, Bench, Specimen
 from soilfuse_drivers.emulators.field import SyntheticField
@@ -95,7 +96,7 @@ class Operator:
             self._do("survey", running=False)
             self._finish()
         elif not self._has_started:
-            self._do("job", name="demo-field")
+            self._do("job", name=FIELD_JOB)
             self._do("survey", running=True)
             self._has_started = True
         elif gnss and station.survey.running and not self._samples and time.monotonic() - self._visitor_s > _VISITOR_S:

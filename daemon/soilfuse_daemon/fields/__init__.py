@@ -1,1 +1,1 @@
-"""Maps and files: results as tables and features, and an attribute interpolated over a field."""
+"""A field: its survey and bags, the maps that are made of them, and where to take more bags."""

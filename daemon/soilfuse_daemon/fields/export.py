@@ -1,12 +1,15 @@
 """The newest revisions, as a table or as points."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import astuple, fields
 from pathlib import Path
 
 import msgspec
 
 from soilfuse_daemon.core.messages import Result
-from soilfuse_daemon.fields.writers import Feature, Field, Layer, check_format, write_layer
+from soilfuse_daemon.fields.files.layer import Feature, Field, Layer
+from soilfuse_daemon.fields.files.writers import check_format, write_layer
+from soilfuse_daemon.lab.inventory import ListedSample
 from soilfuse_daemon.store import Store
 from soilfuse_daemon.store.measurements import Selection
 from soilfuse_drivers.errors import InputError
@@ -28,8 +31,16 @@ def export_results(store: Store, selection: Selection, path: Path) -> str:
         )
     if path.suffix.lower() == ".zip":
         return _export_shapefile(store, selection, path, units, total)
-    _write(selection, _results(store, selection), path, units, ("", "_lo", "_hi", "_extrapolated"), {})
+    _write(selection, _results(store, selection), path, units, ("", "_lo", "_hi", "_extrapolated"))
     return f"Wrote {total} results to {path}."
+
+
+def export_samples(samples: list[ListedSample], path: Path) -> None:
+    if path.suffix.lower() == ".zip":
+        samples = [each for each in samples if each.lat is not None]
+    columns = [Field(each.name, float if each.name in ("lat", "lon") else str) for each in fields(ListedSample)]
+    features = [(None if each.lat is None else (each.lon, each.lat), astuple(each)) for each in samples]
+    write_layer(Layer("samples", columns, features), path)
 
 
 def merge_units(units: dict[str, str], more: Mapping[str, str]) -> None:
@@ -58,16 +69,14 @@ def _export_shapefile(store: Store, selection: Selection, path: Path, units: dic
     So it gets only positioned results that have values, and no attribute that is always withheld.
     """
     valued: set[str] = set()
-    longest, kept = {"job": 1, "sample": 1, "flags": 1}, 0
+    kept = 0
     for result in filter(_is_mappable, _results(store, selection)):
         kept += 1
         valued.update(name for name, value in result.values.items() if value is not None)
-        for key, text in (("job", result.job), ("sample", result.sample), ("flags", ";".join(result.flags))):
-            longest[key] = max(longest[key], len(text.encode()))
     if not kept:
         raise InputError(f"None of the selection's {total} results has both a position and values. Write a .csv.")
     units = {name: unit for name, unit in units.items() if name in valued}
-    _write(selection, filter(_is_mappable, _results(store, selection)), path, units, ("", "_lo", "_hi"), longest)
+    _write(selection, filter(_is_mappable, _results(store, selection)), path, units, ("", "_lo", "_hi"))
     left_out = f" {total - kept} that are rejected or have no position are left out." if kept < total else ""
     return f"Wrote {kept} results to {path}.{left_out}"
 
@@ -78,19 +87,18 @@ def _write(
     path: Path,
     units: dict[str, str],
     endings: tuple[str, ...],
-    longest: dict[str, int],
 ) -> None:
     labels = ("time", "mode", "quality", "flags", "sensors", "model")
-    fields = [
-        *(Field(name, str, longest=longest.get(name, 26)) for name in ("sample", "job", "id")),
+    columns = [
+        *(Field(name, str) for name in ("sample", "job", "id")),
         Field("revision", int),
-        *(Field(name, str, longest=longest.get(name, 24)) for name in labels),
+        *(Field(name, str) for name in labels),
         Field("lat", float),
         Field("lon", float),
         *(Field(name + ending, float, unit) for name, unit in units.items() for ending in endings),
     ]
     features = (_feature(result, units, len(endings)) for result in results)
-    write_layer(Layer(selection.job or "results", fields, features), path)
+    write_layer(Layer(selection.job or "results", columns, features), path)
 
 
 def _feature(result: Result, units: dict[str, str], columns_each: int) -> Feature:
@@ -109,8 +117,8 @@ def _feature(result: Result, units: dict[str, str], columns_each: int) -> Featur
         result.lat,
         result.lon,
     ]
-    points = [] if result.lat is None or result.lon is None else [(result.lon, result.lat)]
-    return points, labels + [group.get(name) for name in units for group in groups]
+    point = None if result.lat is None or result.lon is None else (result.lon, result.lat)
+    return point, labels + [group.get(name) for name in units for group in groups]
 
 
 def _results(store: Store, selection: Selection) -> Iterator[Result]:

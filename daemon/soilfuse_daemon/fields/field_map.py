@@ -1,167 +1,171 @@
-"""One attribute over a field, or spectral zones where there are no values yet."""
+"""A field's maps: each attribute over its cells or its scanned points, with a verdict."""
 
-from array import array
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
-from scipy.spatial import KDTree
+import shapely
 
-from soilfuse_calibration.data.sampling import clusters, spectral_scores
-from soilfuse_calibration.runtime.flags import Flag
 from soilfuse_calibration.runtime.notes import listed
-from soilfuse_calibration.uncertainty.intervals import HALF_WIDTH_DEVIATIONS
-from soilfuse_daemon.fields.export import merge_units
-from soilfuse_daemon.fields.grid import Grid, Polygon, make_grid
-from soilfuse_daemon.fields.kriging import Points, interpolate
-from soilfuse_daemon.fields.writers import Field, Layer, write_layer
-from soilfuse_daemon.prediction.stored_library import library_of, stored_samples, thinned
+from soilfuse_daemon.fields.attribute import AttributeModel, Bounded, NoValuesError, attribute_names
+from soilfuse_daemon.fields.evidence import MOST_POINTS, FieldEvidence
+from soilfuse_daemon.fields.grid import Grid, make_grid
+from soilfuse_daemon.fields.model.ground import NO_POINT
+from soilfuse_daemon.fields.survey import Survey, SurveyReader
+from soilfuse_daemon.fields.verdict import Verdict, verdict_on
 from soilfuse_daemon.store import Store
 from soilfuse_daemon.store.measurements import Selection
 from soilfuse_drivers.errors import InputError
-from soilfuse_drivers.geography import LocalPlane
 from soilfuse_drivers.scans import Array
 
-FEWEST_POINTS = 5
-ZONES_TITLE = "Spectral zones (no units)"
-_MOST_SPECTRA = 4000
+if TYPE_CHECKING:
+    from soilfuse_daemon.fields.boundary import BoundaryFile
+
+_MOST_PLACES_AT_ONCE, _MOST_PAIRS_AT_ONCE = 4000, 200_000  # of a place and a bag
 
 
-class NoValuesError(InputError):
-    """Too few positioned results have a value. Spectral zones can still be drawn."""
+@dataclass(frozen=True)
+class MapRequest:
+    """With no `boundary` file, the job's own boundary holds. `insisted` are the ids of bags and stops to believe."""
+
+    selection: Selection
+    boundary: "BoundaryFile | None" = None
+    cell_m: float | None = None
+    insisted: Collection[str] = ()
+
+    @classmethod
+    def of(
+        cls, selection: Selection, path: Path | None, name: str | None, cell_m: float | None, insisted: list[str] | None
+    ) -> Self:
+        """Reads the boundary's file, in which `name` picks a field."""
+        if path is None:
+            if name:
+                raise InputError("--field names a field in a --boundary file. Give that too.")
+            return cls(selection, None, cell_m, insisted or ())
+        from soilfuse_daemon.fields.boundary import BoundaryFile  # GDAL is slow to load
+
+        return cls(selection, BoundaryFile(path, name), cell_m, insisted or ())
 
 
 @dataclass(frozen=True, eq=False)
-class FieldMap:
-    """`half_widths` bound a 90 % interval. A map of zones has none."""
+class AttributeMap:
+    model: AttributeModel
+    estimates: Bounded
+    verdict: Verdict
 
-    name: str
-    unit: str
-    grid: Grid
-    values: Array
-    half_widths: Array | None
-    track: Array
-    stops: Array
-    caption: str
-
-    def write(self, path: Path, job: str) -> None:
-        rings = self.grid.rings()
-        centres = rings[:, :4].mean(axis=1).round(8)
-        if self.half_widths is None:
-            fields, columns = [Field("zone", int, "no units")], [self.values]
-        else:
-            fields = [Field(self.name + ending, float, self.unit) for ending in ("", "_lo", "_hi")]
-            lowest = 0 if self.values.min() >= 0 else -np.inf
-            columns = [np.maximum(self.values + sign * self.half_widths, lowest).round(6) for sign in (0, -1, 1)]
-        rows = zip(*(column.tolist() for column in (*columns, centres[:, 1], centres[:, 0])))
-        write_layer(
-            Layer(
-                f"{job} {self.name}",
-                [*fields, Field("lat", float), Field("lon", float)],
-                zip(rings.tolist(), rows),
-                True,
-            ),
-            path,
-        )
+    @property
+    def title(self) -> str:
+        return f"{self.model.name} ({self.model.unit})" if self.model.unit else self.model.name
 
 
-def attribute_map(
-    store: Store, selection: Selection, attribute: str | None, boundary: list[Polygon] | None, cell_m: float | None
-) -> FieldMap:
-    """With no attribute named, the first. Rejected results have no values, so they never reach it."""
-    units: dict[str, str] = {}
-    found, unvalued = array("d"), array("d")
-    is_synthetic, degraded = False, 0
-    for result in (result for page in store.results.pages(selection) for result in page):
-        if result.units.items() - units.items():
-            merge_units(units, result.units)
-            if attribute and attribute not in units:
-                attribute = next((name for name in units if name.casefold() == attribute.casefold()), attribute)
-        attribute = attribute or next((name for name, value in result.values.items() if value is not None), None)
-        if result.lat is None or result.lon is None:
-            continue
-        value, lo, hi = (group.get(attribute or "") for group in (result.values, result.lo, result.hi))
-        if value is None or lo is None or hi is None:
-            unvalued.extend((result.lat, result.lon))
-        else:
-            found.extend((result.lat, result.lon, value, max(hi - value, value - lo), result.mode == "station"))
-            is_synthetic |= Flag.SYNTHETIC in result.flags
-            degraded += result.quality == "degraded"
-    if attribute and units and attribute not in units:
-        raise InputError(f'The results have no attribute "{attribute}". They have {listed(units, 30)}.')
-    lat, lon, values, halves, is_stop = np.frombuffer(found).reshape(-1, 5).T
-    if attribute is None or len(values) < FEWEST_POINTS:
-        raise NoValuesError(
-            f"Only {len(values)} results have a position and a value{f' of {attribute}' * bool(attribute)}."
-        )
-    plane = LocalPlane(float(lat[0]), float(lon[0]))
-    points = Points(np.column_stack(plane.metres(lat, lon)), values, halves / HALF_WIDTH_DEVIATIONS)
-    grid = make_grid(plane, points.metres, boundary, cell_m)
-    if unvalued:
-        grid = _without_rejected_ground(
-            grid, points.metres, np.column_stack(plane.metres(*np.frombuffer(unvalued).reshape(-1, 2).T))
-        )
-    track, stops = points[is_stop == 0], points[is_stop == 1]
-    if len(track) < 3 and len(stops) < 3:
-        track, stops = points, points[np.zeros(len(points), bool)]
-    estimates, deviations = interpolate(track, stops, grid.centres)
-    caption = (
-        f"{'SYNTHETIC soil. ' * is_synthetic}{len(track)} moving results and {len(stops)} station samples; "
-        f"{len(unvalued) // 2} without a value are left out. {grid.cell_m:g} m cells."
-        + f" {degraded} results are degraded: see their flags."
-        * bool(degraded)
-    )
-    estimates = np.maximum(estimates, 0 if values.min() >= 0 else -np.inf)
-    return FieldMap(
-        attribute,
-        units[attribute],
-        grid,
-        estimates,
-        HALF_WIDTH_DEVIATIONS * deviations,
-        track.metres,
-        stops.metres,
-        caption,
-    )
+@dataclass(frozen=True, eq=False)
+class FieldMaps:
+    """Of the cells of a `grid`, or else of the scanned points that `ids` name. `degrees` are their places."""
+
+    evidence: FieldEvidence
+    maps: list[AttributeMap]
+    degrees: Array
+    grid: Grid | None = None
+    ids: Sequence[str] = ()
+    notes: list[str] = field(default_factory=list)
 
 
-def zone_map(
-    store: Store, selection: Selection, zones: int, boundary: list[Polygon] | None, cell_m: float | None
-) -> FieldMap:
-    """Clusters of similar spectra, numbered from the darkest. They say where soil differs, and not how."""
-    placed = [sample for sample in stored_samples(store, selection) if sample.place]
-    if len(placed) < FEWEST_POINTS:
-        raise InputError(
-            f"Only {len(placed)} samples have a position, and a map needs {FEWEST_POINTS}. See `soilfuse positions`."
-        )
-    by_id = {sample.id: sample for sample in thinned(placed, _MOST_SPECTRA)}
-    library = library_of(store, list(by_id.values()))
-    library = library.rows([sample for sample, row in zip(library.ids, library.spectra) if np.isfinite(row).all()])
-    if len(library.ids) < FEWEST_POINTS:
-        raise InputError(
-            f"Only {len(library.ids)} positioned samples have usable scans, and a map needs {FEWEST_POINTS}."
-        )
-    lat, lon = np.array([by_id[sample].place for sample in library.ids]).T
-    plane = LocalPlane(float(lat[0]), float(lon[0]))
-    metres = np.column_stack(plane.metres(lat, lon))
-    grid = make_grid(plane, metres, boundary, cell_m)
-    brightness = library.spectra[:, library.layout.columns(library.layout.sensors[0])].mean(axis=1)
-    distances, nearest = KDTree(metres).query(grid.centres, min(8, len(metres)))
-    weights = 1 / (distances + grid.cell_m) ** 2
-    weights /= weights.sum(axis=1, keepdims=True)
-    labels, _ = clusters(
-        np.einsum("ck,cks->cs", weights, spectral_scores(library.layout, library.spectra)[nearest]), zones
-    )
-    order = np.argsort(np.argsort(np.bincount(labels, np.vecdot(weights, brightness[nearest])) / np.bincount(labels)))
-    caption = (
-        f"{'SYNTHETIC soil. ' * library.provenance.synthetic}Soil that looks alike in {len(metres)} spectra, "
-        "from the darkest (1). "
-        "Zones are not values: do not spread by them."
-    )
-    return FieldMap("zones", "", grid, order[labels] + 1, None, metres, metres[:0], caption)
+class Mapper:
+    def __init__(self, store: Store, request: MapRequest, is_thinned: bool = True) -> None:
+        self.request = request
+        survey, self.boundary = read_field(store, request)
+        self.evidence = FieldEvidence(store, survey, MOST_POINTS if is_thinned else None)
+        known = {sample for _, sample in self.evidence.bags} | set(survey.stops.ids)
+        if unknown := [name for name in request.insisted if name not in known]:
+            raise InputError(f'--insist names "{unknown[0]}", which is no bag or stop on this map.')
+
+    def grid(self) -> Grid:
+        return make_grid(self.evidence.survey, self.boundary, self.request.cell_m)
+
+    def over_cells(self, attributes: Sequence[str]) -> FieldMaps:
+        """With no attribute named, every one that has values. A cell that is blank in all is left out."""
+        models, notes = self._models(attributes)
+        grid = self.grid()
+        estimates = self._estimates(models, grid.centres, np.full(len(grid.centres), NO_POINT))
+        is_valued = np.any([np.isfinite(each.values) for each in estimates], axis=0)
+        if not is_valued.any():
+            raise NoValuesError("The model rejected all of the soil within the boundary.")
+        maps = [AttributeMap(model, own[is_valued], verdict_on(model)) for model, own in zip(models, estimates)]
+        return FieldMaps(self.evidence, maps, grid[is_valued].degrees(), grid[is_valued], notes=notes)
+
+    def over_points(self, attributes: Sequence[str]) -> FieldMaps:
+        """A stop at a point of the track, under the same id, is that point."""
+        models, notes = self._models(attributes)
+        survey = self.evidence.survey
+        own = set(zip(survey.points.jobs, survey.points.ids))
+        is_apart = np.array([key not in own for key in zip(survey.stops.jobs, survey.stops.ids)], bool)
+        scanned = [survey.points, survey.stops[is_apart], survey.strays, survey.failed]
+        degrees, ids = np.vstack([each.degrees for each in scanned]), np.concatenate([each.ids for each in scanned])
+        points = np.append(np.arange(len(survey.points)), np.full(len(ids) - len(survey.points), NO_POINT))
+        rows = np.argsort(np.concatenate([each.numbers for each in scanned]))
+        if self.boundary is not None:
+            rows = rows[shapely.intersects_xy(self.boundary, degrees[rows, 1], degrees[rows, 0])]
+        estimates = self._estimates(models, survey.metres(degrees[rows]), points[rows])
+        maps = [AttributeMap(model, own, verdict_on(model)) for model, own in zip(models, estimates)]
+        return FieldMaps(self.evidence, maps, degrees[rows], ids=ids[rows].tolist(), notes=notes)
+
+    def _models(self, attributes: Sequence[str]) -> tuple[list[AttributeModel], list[str]]:
+        known = {name.casefold(): name for name in attribute_names(self.evidence)}
+        models, lacking = [], []
+        for name in dict.fromkeys(known.get(name.casefold(), name) for name in attributes or known.values()):
+            if name.casefold() not in known:
+                has = f"It has {listed(known.values(), 30)}." if known else "It has no model's values and no lab's."
+                raise NoValuesError(f'The job has no values of "{name}". {has}')
+            try:
+                models.append(AttributeModel(self.evidence, name, self.request.insisted))
+            except NoValuesError as error:
+                if attributes:
+                    raise
+                lacking.append(str(error))
+        if not models:
+            raise NoValuesError(lacking[0] if lacking else "The job has no values yet, from a model or from the lab.")
+        return models, [*lacking, *survey_notes(self.evidence.survey)]
+
+    def _estimates(self, models: list[AttributeModel], metres: Array, points: Array) -> list[Bounded]:
+        observed = max(len(self.evidence.bags), len(self.evidence.survey.stops), 1)
+        step = min(_MOST_PLACES_AT_ONCE, max(_MOST_PAIRS_AT_ONCE // observed, 200))
+        estimates = [Bounded(*np.empty((3, len(metres)))) for _ in models]
+        for part in (slice(start, start + step) for start in range(0, len(metres), step)):
+            sites = self.evidence.ground.at_places(metres[part], points[part])
+            for model, whole in zip(models, estimates):
+                own = model.at(sites)
+                whole.values[part], whole.lo[part], whole.hi[part] = own.values, own.lo, own.hi
+        return estimates
 
 
-def _without_rejected_ground(grid: Grid, valued: Array, unvalued: Array) -> Grid:
-    """Where the model rejected the soil, its neighbours' values must not be spread over it."""
-    to_value, to_rejected = (KDTree(points).query(grid.centres)[0] for points in (valued, unvalued))
-    keep = (to_value <= 2 * grid.cell_m) | (to_value <= 2 * to_rejected)
-    return Grid(grid.plane, grid.cell_m, grid.centres[keep])
+def read_field(store: Store, request: MapRequest) -> tuple[Survey, shapely.Geometry | None]:
+    """Among several jobs, a boundary picks those that were made in its field."""
+    selection = request.selection
+    jobs = [selection.job] if selection.job else store.jobs.names()
+    if len(jobs) > 1 and not (selection.since or selection.until or request.boundary):
+        raise InputError(f"The store has several jobs: {listed(jobs, 30)}. Name one with --job.")
+    reader = SurveyReader(store, selection)
+    if request.boundary and len(scanned := reader.scanned):
+        boundary = request.boundary.choose(scanned.degrees)
+        is_within = shapely.intersects_xy(boundary, scanned.degrees[:, 1], scanned.degrees[:, 0])
+        return reader.survey(list(set(scanned.jobs[is_within]))), boundary
+    survey = reader.survey()
+    stored = store.jobs.details(survey.jobs[0]).boundary if len(survey.jobs) == 1 else None
+    return survey, shapely.from_wkb(stored) if stored else None
+
+
+def survey_notes(survey: Survey) -> list[str]:
+    notes = ["SYNTHETIC soil."] if survey.is_synthetic else []
+    if len(survey.strays):
+        notes.append(f"Far from all other scans, and so without cells: {listed(survey.strays.ids)}.")
+    if len(survey.failed):
+        notes.append(f"{len(survey.failed)} scans failed their checks, and are not used.")
+    if survey.unplaced:
+        notes.append(f"{survey.unplaced} scans have no position, and are left out.")
+    if unfit := int((~survey.points.is_fit).sum()):
+        notes.append(f"The spectra of {unfit} points are not used, because a check failed or the lamp drifted.")
+    if doubtful := int(survey.points.is_doubtful.sum()):
+        notes.append(f"{doubtful} results are degraded: see their flags.")
+    return notes

@@ -60,11 +60,12 @@ def place_in_its_field(facts: Facts) -> Place | None:
 
 
 def recency(facts: Facts) -> int | None:
-    """The highest is the station's `latest`. A blank, a check soil and an abandoned replacement have none."""
+    """The highest is the `latest`. A blank, a check soil, an abandoned replacement and an import have none."""
     measurement = facts.measurement
     if measurement.kind != "soil" or measurement.replaces:
         return None
-    return max([measurement.first_scan, *(each.first_scan for each in counted_replicates(facts))])
+    newest = max([measurement.first_scan, *(each.first_scan for each in counted_replicates(facts))])
+    return None if 0 < newest <= measurement.imported_through else newest
 
 
 def _is_incomplete(facts: Facts, replicates: list[Replicate], sensor: Sensor) -> bool:
@@ -94,9 +95,12 @@ def _has_failed(facts: Facts, kind: CheckKind) -> bool:
 
 
 def _first_scans(facts: Facts) -> list[int]:
-    """Of each counted replicate and file, and of a measurement that began with a file or in a survey."""
+    """Of each counted replicate and file, and of a measurement that began with a file or in a survey.
+
+    Only those that were made at this station.
+    """
     scans = [each.first_scan for each in counted_replicates(facts)]
     scans += [scan.id for scan in facts.scans if scan.file]
     if all(each.first_scan != facts.measurement.first_scan for each in facts.replicates):
         scans.append(facts.measurement.first_scan)
-    return scans
+    return [scan for scan in scans if not 0 < scan <= facts.measurement.imported_through]

@@ -1,7 +1,7 @@
 """A station's stored scans as a library, for calibrating, selecting and exporting."""
 
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 
@@ -18,9 +18,10 @@ from soilfuse_daemon.prediction import rules
 from soilfuse_daemon.store import Store
 from soilfuse_daemon.store.facts import Facts
 from soilfuse_daemon.store.measurements import Selection
+from soilfuse_daemon.store.scans import ScanRecord
 from soilfuse_drivers.errors import InputError
 
-_UNFIT = {Flag.BLANK_FAILED, Flag.CHECK_FAILED, Flag.WHITE_DRIFT}
+UNFIT = {Flag.BLANK_FAILED, Flag.CHECK_FAILED, Flag.WHITE_DRIFT}
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,8 +70,7 @@ def library_of(store: Store, samples: Sequence[StoredSample], preparer: Preparer
     by_id = {sample.id: sample for sample in samples if fit[sample.id]}
 
     def load(sample: str) -> list[ReferencedScan]:
-        records = (record for facts in fit[sample] for record in rules.counted_scans(facts))
-        return [scan for record in records if not record.is_wrong_beam and (scan := store.scans.load(record))]
+        return _loaded(store, (record for facts in fit[sample] for record in rules.counted_scans(facts)))
 
     if not by_id and preparer is None:
         raise InputError(
@@ -96,12 +96,26 @@ def library_of(store: Store, samples: Sequence[StoredSample], preparer: Preparer
     return replace(library, provenance=provenance, notes=notes, short_ids=short_ids, places=places)
 
 
+def spectra_of(store: Store, numbers: Sequence[int], are_moving: bool, preparer: Preparer | None = None) -> Library:
+    """One row for each of these measurements, NaN if it has no usable scan. Every scan of a moving one counts."""
+
+    def load(number: str) -> list[ReferencedScan]:
+        records = store.scans.of(int(number)) if are_moving else rules.counted_scans(store.facts.of(int(number)))
+        return _loaded(store, records)
+
+    return library_from_scans(ScannedSamples(f"the store in {store.folder}", [*map(str, numbers)], load), preparer)
+
+
+def _loaded(store: Store, records: Iterable[ScanRecord]) -> list[ReferencedScan]:
+    return [scan for record in records if not record.is_wrong_beam and (scan := store.scans.load(record))]
+
+
 def thinned(samples: Sequence[StoredSample], most: int) -> Sequence[StoredSample]:
     return samples[:: -(-len(samples) // most)]
 
 
 def _is_fit(facts: Facts) -> bool:
-    return _UNFIT.isdisjoint(rules.flags_of(facts))
+    return UNFIT.isdisjoint(rules.flags_of(facts))
 
 
 def _is_wanted(job: str, sample: str, wanted: Collection[str]) -> bool:

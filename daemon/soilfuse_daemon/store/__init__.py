@@ -8,8 +8,11 @@ from soilfuse_daemon.core.errors import DamagedStoreError, DiskFullError, StoreE
 from soilfuse_daemon.store.database import Database
 from soilfuse_daemon.store.facts import FactReader
 from soilfuse_daemon.store.files import Files
+from soilfuse_daemon.store.imports import Imports
 from soilfuse_daemon.store.jobs import Jobs
+from soilfuse_daemon.store.lab_values import LabValues
 from soilfuse_daemon.store.measurements import Measurements
+from soilfuse_daemon.store.merging import Merge, Merged
 from soilfuse_daemon.store.models import ModelTable
 from soilfuse_daemon.store.outbox import Outbox
 from soilfuse_daemon.store.places import Places
@@ -38,6 +41,8 @@ class Store:
         self.scans = Scans(database)
         self.files = Files(database)
         self.places = Places(database)
+        self.lab = LabValues(database)
+        self.imports = Imports(database)
         self.verdicts = Verdicts(database)
         self.models = ModelTable(database)
         self.outbox = Outbox(database, self.settings)
@@ -76,6 +81,10 @@ class Store:
     def copy_to(self, path: Path) -> None:
         """One consistent moment of the store, also while a station writes to it."""
         self._database.rows("VACUUM INTO ?", str(path))
+
+    def merge(self, other: "Store") -> Merged:
+        """Adds what another store has and this one lacks. The other must have no stale measurement."""
+        return Merge(self._database, other._database).run()
 
     def problems(self) -> list[str]:
         """What SQLite's own check of the whole file finds."""

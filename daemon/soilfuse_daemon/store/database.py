@@ -169,3 +169,17 @@ class Database:
         with closing(self._connection):
             self._connection.backup(copy)
         self._connection = copy
+
+
+def snapshot(folder: Path, into: Path) -> None:
+    """Copies another station's store as it is, even while that runs. Opening it where it lies would migrate it."""
+    path = folder / FILE_NAME
+    if not path.is_file():
+        raise InputError(f"{folder} holds no store. Give a station's state folder, or a backup.")
+    has_log = path.with_name(f"{FILE_NAME}-wal").exists()  # without one, SQLite would make it, under our name
+    address = f"{path.resolve().as_uri()}?{'mode=ro' if has_log else 'immutable=1'}"
+    try:
+        with closing(sqlite3.connect(address, uri=True)) as source, closing(sqlite3.connect(into / FILE_NAME)) as copy:
+            source.backup(copy)
+    except sqlite3.Error as error:
+        raise InputError(f"{path} cannot be read: {error}. Copy it again.") from error

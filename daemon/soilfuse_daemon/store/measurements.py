@@ -23,7 +23,8 @@ class Measurement:
     """`lat` and `lon` are its live fix. `flags` are those that neither its scans nor any other fact can tell.
 
     `replaces` is the measurement that it has yet to take over from. `kept_message` is its result when its scans were
-    pruned. The store gives it its `id`, `number` and `first_scan`.
+    pruned. Its scans up to `imported_through` were made elsewhere. The store gives it its `id`, `number` and
+    `first_scan`.
     """
 
     job: str
@@ -45,6 +46,7 @@ class Measurement:
     revision: int = 0
     message: int | None = None
     first_scan: int = 0
+    imported_through: int = 0
     id: str = ""
     number: int = 0
 
@@ -78,7 +80,8 @@ class Measurements:
             last = dict(self._db.rows("SELECT name, seq FROM sqlite_sequence"))
             number = last.get("measurements", 0) + 1
             sample, first_scan = measurement.sample or f"p{number}", last.get("scans", 0) + 1
-            stored = replace(measurement, id=str(ULID()), number=number, sample=sample, first_scan=first_scan)
+            identity = measurement.id or str(ULID())
+            stored = replace(measurement, id=identity, number=number, sample=sample, first_scan=first_scan)
             values = [getattr(stored, name) for name in _NAMES]
             values[_FLAGS] = _text(stored.flags)
             self._db.run(f"INSERT INTO measurements ({_COLUMNS}) VALUES ({', '.join('?' * len(values))})", *values)
@@ -108,6 +111,10 @@ class Measurements:
             WHERE number = ?2 AND EXISTS (SELECT 1 FROM scans WHERE measurement = ?2)
         """
         self._db.run_each(sql, [(model, number) for number in numbers])
+
+    def mark_imported(self, number: int, last_scan: int) -> None:
+        """Its scans up to this one were made elsewhere, so this station's checks do not speak for them."""
+        self._update([number], imported_through=last_scan)
 
     def drop_kept_result(self, number: int) -> None:
         self._update([number], kept_message=None)
@@ -157,7 +164,10 @@ class Measurements:
         return self._where("stage != 'done' AND stage = ? AND NOT voided ORDER BY number DESC LIMIT ?", stage, most)
 
     def last_trusted_time(self) -> str:
-        sql = "SELECT time FROM measurements WHERE NOT instr(flags, ?) ORDER BY number DESC LIMIT 1"
+        sql = """
+            SELECT time FROM measurements WHERE NOT instr(flags, ?) AND NOT imported_through
+            ORDER BY number DESC LIMIT 1
+        """
         return self._db.value(sql, Flag.CLOCK_UNSURE) or ""
 
     def has(self, job: str, mode: Mode) -> bool:

@@ -52,6 +52,13 @@ class Places:
     def move(self, job: str, samples: Collection[str], to_job: str) -> None:
         rows = [(to_job, job, sample) for sample in samples]
         self._db.run_each("UPDATE OR REPLACE places SET job = ? WHERE job = ? AND sample = ?", rows)
+        self._db.run_each("UPDATE OR REPLACE waypoints SET job = ? WHERE job = ? AND sample = ?", rows)
+
+    def add_waypoint(self, job: str, sample: str) -> None:
+        self._db.run("INSERT OR IGNORE INTO waypoints VALUES (?, ?)", job, sample)
+
+    def waypoints(self, job: str) -> set[str]:
+        return {sample for (sample,) in self._db.rows("SELECT sample FROM waypoints WHERE job = ?", job)}
 
     def set_voided(self, job: str, sample: str, voided: bool) -> None:
         self._db.run("UPDATE places SET voided = ? WHERE job = ? AND sample = ?", voided, job, sample)

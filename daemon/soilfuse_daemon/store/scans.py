@@ -123,17 +123,17 @@ class Scans:
                 *self._encode(reference.white),
                 disc,
             )
-            return self._db.run("INSERT INTO whites VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)", *values)
+            return self._db.run("INSERT INTO whites VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, 0)", *values)
 
     def last_reference(self, instrument: str) -> int | None:
         found: int | None = self._db.value(
-            "SELECT id FROM whites WHERE instrument = ? ORDER BY id DESC LIMIT 1", instrument
+            "SELECT id FROM whites WHERE instrument = ? AND NOT is_imported ORDER BY id DESC LIMIT 1", instrument
         )
         return found
 
     def darks(self, instrument: str) -> Iterator[VisNirScan]:
         """An instrument's latest, newest first."""
-        sql = "SELECT id FROM whites WHERE instrument = ? ORDER BY id DESC LIMIT ?"
+        sql = "SELECT id FROM whites WHERE instrument = ? AND NOT is_imported ORDER BY id DESC LIMIT ?"
         for (number,) in self._db.rows(sql, instrument, _LATEST_DARKS):
             yield self._decode(*self._db.rows("SELECT dark_header, dark_counts FROM whites WHERE id = ?", number)[0])
 

@@ -40,7 +40,8 @@ class Verdicts:
         """How many samples the station has measured since then, counting no further than `most`."""
         sql = """
             SELECT count(*) FROM (
-                SELECT 1 FROM measurements WHERE mode = 'station' AND kind = 'soil' AND number > (
+                SELECT 1 FROM measurements WHERE mode = 'station' AND kind = 'soil' AND NOT imported_through
+                AND number > (
                     SELECT coalesce(max(measurement), 0) FROM verdicts WHERE kind = ? AND passed
                 ) LIMIT ?
             )

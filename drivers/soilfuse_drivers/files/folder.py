@@ -25,6 +25,7 @@ class FileScan:
     replicate: int
     scan: Scan
     note: str
+    place: tuple[float, float] | None = None
 
     @property
     def digest(self) -> bytes:
@@ -57,9 +58,8 @@ class FolderSettings(Settings, frozen=True, tag="folder"):
                 kv, ua = (float(named[key]) if key in named else None for key in ("kv", "ua"))
                 scan = replace(scan, voltage_kv=scan.voltage_kv or kv, current_ua=scan.current_ua or ua)
             if sensor is None or scan.sensor == sensor:
-                filed.append(
-                    FileScan(each.sample or named["sample"].strip(), int(named.get("replicate", 0)), scan, each.note)
-                )
+                sample, replicate = each.sample or named["sample"].strip(), int(named.get("replicate", 0))
+                filed.append(FileScan(sample, replicate, scan, each.note, each.place))
         if not filed:
             raise InputError(
                 f"{path} holds no {'XRF' if sensor == 'xrf' else 'vis-NIR'} spectrum. "

@@ -5,13 +5,14 @@ spectrum. Version 24 is one fixed header and one spectrum.
 """
 
 import struct
+from dataclasses import replace
 
 import numpy as np
 
-from soilfuse_drivers.files.recorded import FormatError, Recorded, xrf_scan
+from soilfuse_drivers.files.recorded import FormatError, Recorded, place_of, xrf_scan
 from soilfuse_drivers.scans import Array
 
-_INSTRUMENT, _SUMMARY, _SPECTRUM = 1, 2, 3
+_INSTRUMENT, _SUMMARY, _SPECTRUM, _GPS = 1, 2, 3, 138
 _FILTER_ELEMENTS = {13: "Al", 22: "Ti", 23: "V", 24: "Cr", 26: "Fe", 28: "Ni", 29: "Cu", 40: "Zr", 42: "Mo", 47: "Ag"}
 _CUT_SHORT = "is cut short. Copy it again."
 
@@ -28,7 +29,9 @@ def read_version_25(data: bytes) -> list[Recorded]:
     if len(records.get(_SPECTRUM, ())) < max(phases, 1):
         raise FormatError(_CUT_SHORT)
     instrument = f"Bruker {_string(records[_INSTRUMENT][0], 0)[0]}" if _INSTRUMENT in records else ""
-    return [_phase(body, instrument) for body in records[_SPECTRUM]]
+    has_fix, lat, lon = struct.unpack_from("<idd", records.get(_GPS, [b""])[0].ljust(20, b"\0"))
+    place = place_of(lat, lon) if has_fix else None
+    return [replace(_phase(body, instrument), place=place) for body in records[_SPECTRUM]]
 
 
 def read_version_24(data: bytes) -> list[Recorded]:

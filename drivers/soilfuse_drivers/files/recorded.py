@@ -9,6 +9,7 @@ import msgspec
 import numpy as np
 from msgspec import Meta
 
+from soilfuse_drivers.geography import is_place
 from soilfuse_drivers.scans import Array, Scan, VisNirScan, XrfScan
 
 VisNirUnit = Literal["reflectance", "percent", "absorbance"]
@@ -47,11 +48,19 @@ class FileOptions:
 
 @dataclass(frozen=True)
 class Recorded:
-    """`sample` is set where one file holds many samples. `note` says what was inferred."""
+    """`sample` is set where one file holds many samples. `note` says what was inferred.
+
+    `place` is the latitude and longitude, where the instrument had a fix.
+    """
 
     scan: Scan
     sample: str | None = None
     note: str = ""
+    place: tuple[float, float] | None = None
+
+
+def place_of(lat: float, lon: float) -> tuple[float, float] | None:
+    return (lat, lon) if is_place(lat, lon) else None
 
 
 def as_reflectance(values: Array, unit: VisNirUnit) -> Array:

@@ -6,6 +6,7 @@ from soilfuse_drivers.files.recorded import (
     Recorded,
     fields,
     number,
+    place_of,
     reflectance_scan,
     section,
     table,
@@ -30,6 +31,13 @@ def read(lines: list[str], ends_whole: bool, options: FileOptions) -> list[Recor
     rows = table(lines[start + 2 :], len(headings), number(header, "channels"), ends_whole)
     values = rows[:, column] / (100 if "%" in headings[column] else 1)
     wavelengths = rows[:, headings.index("Wvl")]
-    return [
-        Recorded(reflectance_scan(wavelengths, values, f"Spectral Evolution {header['instrument'].partition(' ')[0]}"))
-    ]
+    scan = reflectance_scan(wavelengths, values, f"Spectral Evolution {header['instrument'].partition(' ')[0]}")
+    return [Recorded(scan, place=_place(header))]
+
+
+def _place(header: dict[str, str]) -> tuple[float, float] | None:
+    """In decimal degrees, or "n/a"."""
+    try:
+        return place_of(float(header["latitude"].replace(",", ".")), float(header["longitude"].replace(",", ".")))
+    except (KeyError, ValueError):
+        return None

@@ -158,6 +158,12 @@ def _is_outdone(best: int, first: int, headings: Sequence[str], columns: Mapping
     )
 
 
+def may_name_a_point(heading: str, cells: Sequence[str]) -> bool:
+    """Whether a logged track's column holds ids, and not its times, its passes or its field."""
+    is_distinct = len(set(cells)) == len(cells)
+    return is_headed_as_the_id(heading) or (is_distinct and not _LAST_RESORT.fullmatch(_words(heading)))
+
+
 def is_headed_as_the_id(heading: str) -> bool:
     return _rank(heading) == _Heading.SAMPLE_ID
 

@@ -6,6 +6,9 @@ from collections.abc import Collection
 
 LIVE_TIME_COLUMN = "live_time_s"
 BATCH = re.compile(r"(lab[ _.]?)?(batch|run|report)([ _.]?(id|no|nr|number|#)\.?)?", re.IGNORECASE)
+TIME = re.compile(
+    r"((gps|utc|local)[ _.]?)?(date|time|date[ _.]?time|time[ _.]?stamp)([ _.(]*utc\)?)?|utc", re.IGNORECASE
+)
 _UNIT = (
     r"(?:(?:wt|vol)\.? ?)?%(?: ?\w/\w)?|‰|pp[mb]|[a-zµμ]+(?:\(\+\)|\+|_c)? ?/ ?(?:100 ?)?[a-z]+[\d³²]?"
     r"|[a-zµμ]+[ .·][a-z]+\^?[-−⁻][\d¹²³]"

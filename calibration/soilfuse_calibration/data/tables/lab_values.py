@@ -10,7 +10,7 @@ from soilfuse_calibration.runtime.notes import listed
 from soilfuse_drivers.errors import InputError
 from soilfuse_drivers.scans import Array
 
-_LIKE_ANOTHER_UNIT = 3.0  # about halfway, as a ratio, to the 10 between % and g/kg
+LIKE_ANOTHER_UNIT = 3.0  # about halfway, as a ratio, to the 10 between % and g/kg
 
 
 @dataclass
@@ -74,7 +74,7 @@ def _missing_codes(values: Array) -> list[float]:
 
 def _check_unstated_unit(name: str, column: Column, stated: float, unstated: float, notes: list[str]) -> None:
     """The arguments are the median sizes of the values with a unit, and of those without."""
-    if max(stated, unstated) > _LIKE_ANOTHER_UNIT * min(stated, unstated):
+    if max(stated, unstated) > LIKE_ANOTHER_UNIT * min(stated, unstated):
         raise InputError(
             f"{name} is around {stated:.3g} {column.unit} in {column.unit_source}, but around {unstated:.3g} in a "
             "batch that gives no unit. Give its unit in every batch."

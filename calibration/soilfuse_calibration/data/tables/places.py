@@ -5,6 +5,7 @@ from contextlib import suppress
 
 from soilfuse_calibration.data.tables import numbers
 from soilfuse_calibration.runtime.area import Place
+from soilfuse_drivers.geography import is_place
 
 Cell = tuple[str, str, str | None]  # a sample's id, the cell's text, and its table's decimal mark
 
@@ -15,11 +16,6 @@ def places_from(lats: Iterable[Cell], lons: Iterable[Cell]) -> dict[str, Place]:
     return {
         sample: (lat[sample], lon[sample]) for sample in lat if sample in lon and is_place(lat[sample], lon[sample])
     }
-
-
-def is_place(lat: float, lon: float) -> bool:
-    """Zero for both is a receiver's way to say that it has no fix."""
-    return abs(lat) <= 90 and abs(lon) <= 180 and (lat, lon) != (0, 0)
 
 
 def _degrees(cells: Iterable[Cell]) -> dict[str, float]:

@@ -6,10 +6,10 @@ from pathlib import Path
 from soilfuse_calibration.data.tables.id_column import IdColumns
 from soilfuse_calibration.data.tables.lab import read_lab
 from soilfuse_calibration.data.tables.lab_headings import COORDINATES
-from soilfuse_calibration.data.tables.places import is_place
 from soilfuse_calibration.data.tables.sheet import clean, read_sheet
 from soilfuse_calibration.runtime.area import Place
 from soilfuse_drivers.errors import InputError
+from soilfuse_drivers.geography import is_place
 
 
 def read_positions(path: Path, id_column: str | IdColumns | None = None) -> dict[str, Place]:

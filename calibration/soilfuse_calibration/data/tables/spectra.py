@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -13,10 +13,11 @@ from soilfuse_calibration.data.tables.id_column import (
     IdColumns,
     choose_id_column,
     is_headed_as_the_id,
+    may_name_a_point,
     named_id_column,
     possible_id_columns,
 )
-from soilfuse_calibration.data.tables.lab_headings import COORDINATES, LIVE_TIME_COLUMN
+from soilfuse_calibration.data.tables.lab_headings import COORDINATES, LIVE_TIME_COLUMN, TIME
 from soilfuse_calibration.data.tables.places import places_from
 from soilfuse_calibration.data.tables.sheet import Sheet, clean, count_samples, read_sheet
 from soilfuse_calibration.runtime.area import Place
@@ -46,6 +47,7 @@ class SpectraTable:
     id_heading: str
     places: dict[str, Place]
     is_id_stated: bool = False  # by its heading or by --id
+    times: dict[str, str] = field(default_factory=dict)  # by id, as written
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,9 +62,16 @@ class _Rows:
 
 
 def read_spectra_table(
-    path: Path, sensor: Sensor, id_column: str | IdColumns | None = None, joins: Collection[str] = ()
+    path: Path,
+    sensor: Sensor,
+    id_column: str | IdColumns | None = None,
+    joins: Collection[str] = (),
+    is_track: bool = False,
 ) -> SpectraTable:
-    """`joins` are the ids of the tables that it is to join, which help to tell its column of ids."""
+    """`joins` are the ids of the tables that it is to join, which help to tell its column of ids.
+
+    A track's rows need no ids. Unless a column is headed or named as theirs, they are named after the file.
+    """
     sheet = read_sheet(path)
     header = next((i for i, (_, cells) in enumerate(sheet.head) if len(_axis_columns(cells)[0]) >= _FEWEST_BANDS), None)
     if header is None:
@@ -80,12 +89,18 @@ def read_spectra_table(
     possible = possible_id_columns(headings, first_rows, set(columns)) if named is None else [named]
     coordinates = [[i for i, text in enumerate(headings) if each.fullmatch(text)] for each in COORDINATES.values()]
     timed = [i for i, heading in enumerate(headings) if heading.casefold() == LIVE_TIME_COLUMN][:1]
-    read = _read_rows(sheet, header, [*columns, *timed], [*possible, *coordinates[0], *coordinates[1]])
-    identity = choose_id_column(sheet.name, headings, {i: read.texts[i] for i in possible}, joins)
+    clock = [i for i, heading in enumerate(headings) if TIME.fullmatch(heading)]
+    read = _read_rows(sheet, header, [*columns, *timed], [*possible, *coordinates[0], *coordinates[1], *clock])
+    notes = read.notes
+    if is_track and named is None and not any(may_name_a_point(headings[i], read.texts[i]) for i in possible):
+        identity, ids = None, [f"{path.stem}-{number}" for number in range(1, len(read.numbers) + 1)]
+    else:
+        identity = choose_id_column(sheet.name, headings, {i: read.texts[i] for i in possible}, joins)
+        ids = read.texts[identity]
+        labels = [sample or first for sample, first in zip(ids, read.texts[min(possible)])]  # "Total" stands in front
+        ids = ids[: count_samples(sheet.name, labels, notes)]
+    id_heading = "" if identity is None else headings[identity]
     _check_no_band_is_lost(sheet, header, columns, identity)
-    ids, notes = read.texts[identity], read.notes
-    labels = [sample or first for sample, first in zip(ids, read.texts[min(possible)])]  # "Total" stands in front
-    ids = ids[: count_samples(sheet.name, labels, notes)]
     row_numbers, values = read.numbers[: len(ids)], read.values[: len(ids)]
     if "" in ids:
         raise InputError(
@@ -121,9 +136,10 @@ def read_spectra_table(
         values,
         live_time_s,
         notes,
-        headings[identity],
+        id_heading,
         places_from(lats, lons),
-        named is not None or is_headed_as_the_id(headings[identity]),
+        named is not None or is_headed_as_the_id(id_heading),
+        {sample: " ".join(texts) for sample, *texts in zip(ids, *(read.texts[i] for i in clock)) if any(texts)},
     )
 
 
@@ -143,7 +159,7 @@ def _axis_columns(cells: list[str]) -> tuple[list[int], Array, str]:
     return columns, np.array([float(matches[i][2].replace(",", ".")) for i in columns]), unit
 
 
-def _check_no_band_is_lost(sheet: Sheet, header: int, columns: list[int], identity: int) -> None:
+def _check_no_band_is_lost(sheet: Sheet, header: int, columns: list[int], identity: int | None) -> None:
     """Numbers among the bands, or beside them under a heading with no word in it, are a band that went unread."""
     number, headings = sheet.head[header][0], clean(sheet.head[header][1])
     for i in sorted(set(range(max(columns[0] - 1, 1), min(columns[-1] + 2, len(headings)))) - {identity, *columns}):

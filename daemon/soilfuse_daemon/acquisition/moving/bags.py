@@ -16,8 +16,8 @@ class Bags:
     def __init__(self, radius_m: float, store: Store, track: Track, survey: Survey) -> None:
         self._radius_m, self._store, self._track, self._survey = radius_m, store, track, survey
 
-    def mark(self, sample: str) -> int:
-        """Returns how many of this job's survey points the bag is tied to."""
+    def mark(self, sample: str) -> tuple[int, bool]:
+        """Returns how many of this job's survey points the bag is tied to, and whether it has a position."""
         job, fix = self._store.settings.job, self._track.now()
         if (job, sample) in self._store.places.bags():
             raise InputError(f"Job {job} already has a bag {sample}. Give this one another id.")
@@ -35,4 +35,4 @@ class Bags:
             )
         place = (round(fix.lat_deg, 8), round(fix.lon_deg, 8)) if fix else None
         self._store.places.add(job, sample, place, [point.number for point in nearby])
-        return len(nearby)
+        return len(nearby), place is not None

@@ -6,6 +6,10 @@ ALTER TABLE measurements ADD COLUMN kept_message INTEGER;  -- its result when it
 ALTER TABLE measurements ADD COLUMN replaces INTEGER;      -- the measurement that it has yet to take over from
 ALTER TABLE measurements ADD COLUMN recency INTEGER;       -- from the resolver: the highest is the `latest`
 ALTER TABLE measurements ADD COLUMN voided_at INTEGER NOT NULL DEFAULT 0;  -- orders voids, for unvoid
+ALTER TABLE measurements ADD COLUMN imported_through INTEGER NOT NULL DEFAULT 0;  -- its last scan from elsewhere
+ALTER TABLE measurements ADD COLUMN origin_revision INTEGER;  -- in the store that it was last merged from
+ALTER TABLE scans ADD COLUMN origin_id INTEGER;            -- its id in the store of the station that made it
+ALTER TABLE whites ADD COLUMN is_imported INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE places ADD COLUMN overrules_fix INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE models ADD COLUMN beams TEXT;                  -- JSON: what the station that ran it said its beams were
 
@@ -16,7 +20,8 @@ CREATE TABLE replicates (
     first_scan INTEGER NOT NULL,
     outcome TEXT NOT NULL,    -- scanning, finished, interrupted or failed
     voided INTEGER NOT NULL DEFAULT 0,
-    flags TEXT NOT NULL DEFAULT ''
+    flags TEXT NOT NULL DEFAULT '',
+    origin_id INTEGER
 );
 
 -- Of blanks and check soils. One with no measurement lifts a failure that can no longer be checked.
@@ -27,7 +32,34 @@ CREATE TABLE verdicts (
     measurement INTEGER REFERENCES measurements
 );
 
-CREATE TABLE jobs (name TEXT PRIMARY KEY, library_field TEXT) WITHOUT ROWID;
+CREATE TABLE jobs (
+    name TEXT PRIMARY KEY,
+    library_field TEXT,
+    client TEXT,
+    farm TEXT,
+    boundary BLOB             -- well-known binary, in WGS 84, longitude first
+);
+
+-- The samples that `select` has proposed for the lab.
+CREATE TABLE waypoints (job TEXT NOT NULL, sample TEXT NOT NULL, PRIMARY KEY (job, sample)) WITHOUT ROWID;
+
+-- Every value that a lab has sent. They join samples by id, and change no result.
+CREATE TABLE lab_values (
+    job TEXT NOT NULL,
+    sample TEXT NOT NULL,
+    attribute TEXT NOT NULL,
+    value REAL NOT NULL,
+    unit TEXT NOT NULL,
+    method TEXT NOT NULL,
+    depth TEXT NOT NULL,
+    batch TEXT NOT NULL,
+    time TEXT NOT NULL,       -- when it was taken in
+    replaced INTEGER NOT NULL DEFAULT 0
+);
+CREATE UNIQUE INDEX lab_values_standing ON lab_values (job, sample, attribute) WHERE NOT replaced;
+
+-- Digests of what has been imported, so that nothing is imported twice.
+CREATE TABLE imported (digest BLOB PRIMARY KEY) WITHOUT ROWID;
 
 -- A row gets a new mark whenever it is marked again, by which the resolver knows that its work is out of date.
 CREATE TABLE stale (mark INTEGER PRIMARY KEY AUTOINCREMENT, measurement INTEGER NOT NULL UNIQUE);
@@ -90,6 +122,10 @@ WHERE mode = 'station' AND kind != 'soil' AND (
     instr(flags, kind || '_failed') OR number = (SELECT value FROM settings WHERE key = 'last good ' || kind)
 )
 AND number >= coalesce((SELECT CAST(value AS INTEGER) FROM settings WHERE key = 'last good ' || kind), 0);
+
+INSERT INTO waypoints SELECT job, sample FROM places WHERE nearby IS NULL AND EXISTS (
+    SELECT 1 FROM measurements WHERE measurements.job = places.job AND measurements.sample = places.sample AND +mode = 'moving'
+);
 
 -- Settings are JSON.
 DELETE FROM settings WHERE key IN ('last good blank', 'last good check', 'blank failed', 'check failed');

@@ -1,0 +1,1 @@
+"""Lab values: taking a batch into the store, reading them back, and which bags are still awaited."""
