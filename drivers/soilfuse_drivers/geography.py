@@ -18,19 +18,20 @@ class LocalPlane:
     lon_deg: float
 
     @cached_property
-    def _metres_a_degree(self) -> tuple[float, float]:
+    def metres_a_degree(self) -> tuple[float, float]:
+        """East and north."""
         squash = 1 - _ECCENTRICITY_SQUARED * sin(radians(self.lat_deg)) ** 2
         across = radians(_EQUATOR_M) / squash**0.5
         return across * cos(radians(self.lat_deg)), across * (1 - _ECCENTRICITY_SQUARED) / squash
 
     def metres(self, lat_deg: T, lon_deg: T) -> tuple[T, T]:
         """East and north."""
-        east, north = self._metres_a_degree
+        east, north = self.metres_a_degree
         return ((lon_deg - self.lon_deg + 180) % 360 - 180) * east, (lat_deg - self.lat_deg) * north
 
     def degrees(self, east_m: T, north_m: T) -> tuple[T, T]:
         """Latitude and longitude."""
-        east, north = self._metres_a_degree
+        east, north = self.metres_a_degree
         return self.lat_deg + north_m / north, (self.lon_deg + east_m / east + 180) % 360 - 180
 
 

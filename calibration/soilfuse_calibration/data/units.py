@@ -21,12 +21,19 @@ _SHORT_FORMS = {"%": "g/100g", "‰": "g/kg", "ppb": "μg/kg"}
 _RATIO = re.compile(r"([^\W\d]+)/(100)?(\w+)")
 
 
-def conversion_factor(unit: str, wanted: str) -> float | None:
+def conversion_factor(unit: str, wanted: str, density_kg_dm3: float | None = None) -> float | None:
     """What a value in `unit` is multiplied by to be in `wanted`, or None if it cannot be."""
     if unit_key(unit) == unit_key(wanted):
         return 1.0
     have, want = _parsed(unit), _parsed(wanted)
-    return float(f"{have[1] / want[1]:.12g}") if have and want and have[0] == want[0] else None
+    if not (have and want and have[0][0] == want[0][0]):
+        return None
+    factor = have[1] / want[1]
+    if have[0][1] != want[0][1]:
+        if density_kg_dm3 is None:
+            return None
+        factor *= density_kg_dm3 if have[0][1] == "mass" else 1 / density_kg_dm3
+    return float(f"{factor:.12g}")
 
 
 def needs_density(unit: str, wanted: str) -> bool:

@@ -125,7 +125,7 @@ def make_map(
 
 def verdict_lines(maps: "FieldMaps") -> list[str]:
     lines = [f"{each.title}: {' '.join(each.verdict.sentences())}" for each in maps.maps]
-    doubted = [aside.id for each in maps.maps for aside in each.verdict.set_aside if not aside.insisted]
+    doubted = [sample for each in maps.maps for sample in each.verdict.doubted()]
     if doubted:
         lines.append(f"Check what was set aside against its label. If it is a real patch, add --insist {doubted[0]}.")
     return lines

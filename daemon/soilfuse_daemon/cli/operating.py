@@ -71,10 +71,35 @@ def status(
 
 @app.command()
 def job(
-    name: str, library_field: o.LibraryField = None, state: o.State = None, config: o.ConfigFile = o.DEFAULT_CONFIG
+    name: str,
+    client: Annotated[str | None, Option(help='Whose field it is. "" takes it back.')] = None,
+    farm: str | None = None,
+    boundary: Annotated[str | None, Option(metavar="FILE", help="The field's outline, which the job keeps.")] = None,
+    field: o.FieldName = None,
+    library_field: o.LibraryField = None,
+    state: o.State = None,
+    config: o.ConfigFile = o.DEFAULT_CONFIG,
 ) -> None:
-    """Change to a job: a field, a client or a batch. Sample ids are unique within one."""
-    _send(state, config, "job", name=name, library_field=library_field)
+    """Change to a job: a visit to a field, or a batch. Sample ids are unique within one. No station need run."""
+    from soilfuse_daemon.commands.jobs import change_job
+    from soilfuse_daemon.core.names import checked_name
+    from soilfuse_daemon.fields.job_details import changed_details
+    from soilfuse_daemon.maintenance.importing import installed_areas, open_or_make
+    from soilfuse_daemon.prediction.resolver import Resolver
+    from soilfuse_daemon.store.lock import is_in_use
+
+    folder, name = o.state_folder(state, config), checked_name(name, "job name")
+    with open_or_make(folder) as store:
+        details, words = changed_details(store, name, client, farm, boundary, field)
+        if is_in_use(folder):
+            _send(state, config, "job", name=name, library_field=library_field)
+        else:
+            areas = installed_areas(folder, None if state else config) if library_field else []
+            print(change_job(store, Resolver(store), name, library_field, store.settings.is_surveying, areas))
+        if details != store.jobs.details(name):
+            store.jobs.set_details(name, details)
+    if words:
+        print(words)
 
 
 @app.command()

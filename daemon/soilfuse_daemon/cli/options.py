@@ -4,6 +4,7 @@ import sys
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime, timedelta
+from io import TextIOWrapper
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -162,6 +163,13 @@ def pairs(texts: Sequence[str] | None, option: str, example: str) -> dict[str, s
 def print_notes(notes: Sequence[str]) -> None:
     for note in notes:
         print(f"Note: {note}", file=sys.stderr)
+
+
+def print_utf_8(text: str) -> None:
+    """For text that is meant to be saved as a file, which a Windows pipe would otherwise spoil."""
+    if isinstance(sys.stdout, TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")
+    print(text, end="")
 
 
 def parsed_beams(texts: Sequence[str] | None) -> "list[Beam]":

@@ -35,6 +35,9 @@ class Bounded:
     def __getitem__(self, rows: Array) -> "Bounded":
         return Bounded(self.values[rows], self.lo[rows], self.hi[rows])
 
+    def scaled(self, factor: float) -> "Bounded":
+        return Bounded(self.values * factor, self.lo * factor, self.hi * factor)
+
 
 def attribute_names(evidence: FieldEvidence) -> list[str]:
     """Of the results and of the lab, whose spelling holds."""

@@ -10,8 +10,9 @@ import shapely
 
 from soilfuse_calibration.runtime.notes import listed
 from soilfuse_daemon.fields.attribute import AttributeModel, Bounded, NoValuesError, attribute_names
+from soilfuse_daemon.fields.coverage import surveyed_grid
 from soilfuse_daemon.fields.evidence import MOST_POINTS, FieldEvidence
-from soilfuse_daemon.fields.grid import Grid, make_grid
+from soilfuse_daemon.fields.grid import Grid
 from soilfuse_daemon.fields.model.ground import NO_POINT
 from soilfuse_daemon.fields.survey import Survey, SurveyReader
 from soilfuse_daemon.fields.verdict import Verdict, verdict_on
@@ -76,13 +77,14 @@ class Mapper:
     def __init__(self, store: Store, request: MapRequest, is_thinned: bool = True) -> None:
         self.request = request
         survey, self.boundary = read_field(store, request)
+        self.details = store.jobs.details(survey.jobs[0])
         self.evidence = FieldEvidence(store, survey, MOST_POINTS if is_thinned else None)
         known = {sample for _, sample in self.evidence.bags} | set(survey.stops.ids)
         if unknown := [name for name in request.insisted if name not in known]:
             raise InputError(f'--insist names "{unknown[0]}", which is no bag or stop on this map.')
 
     def grid(self) -> Grid:
-        return make_grid(self.evidence.survey, self.boundary, self.request.cell_m)
+        return surveyed_grid(self.evidence.survey, self.boundary, self.request.cell_m)
 
     def over_cells(self, attributes: Sequence[str]) -> FieldMaps:
         """With no attribute named, every one that has values. A cell that is blank in all is left out."""

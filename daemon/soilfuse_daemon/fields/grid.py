@@ -1,81 +1,154 @@
-"""The cells that a map covers: the surveyed area, or what was surveyed of a field's boundary."""
+"""Square cells over a field: their shapes, and their places in a raster.
 
-from dataclasses import dataclass
+A cell is the field's if its centre is inside the boundary. It is cut to the boundary, and takes on any strip between
+itself and the boundary that is too narrow to hold a centre. So the cells' areas add up to the field's.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 import shapely
-from scipy.spatial import Delaunay, KDTree, QhullError
+from scipy.spatial import KDTree
 
-from soilfuse_daemon.fields.model.geometry import WIDEST_PASSES_M, evenly, squares
-from soilfuse_daemon.fields.survey import Survey
 from soilfuse_drivers.errors import InputError
 from soilfuse_drivers.geography import LocalPlane
 from soilfuse_drivers.scans import Array
 
-MOST_CELLS = 50_000
-REACH_SPACINGS = 3.0  # ground that is farther than this from any scan stays blank
-_MOST_CANDIDATES = _MOST_PIXELS = 4_000_000
-_USUAL_CELL_M = 5.0
-_LARGEST_CELL_M = 1000.0
-_POINTS_FOR_THE_OUTLINE = 5000
-_SLIVER = 0.01  # of a cell
+M2_A_HECTARE = 10_000
+MOST_PIXELS = 4_000_000
+NO_CELL = -1
 _CORNERS = np.array([(-1, -1), (1, -1), (1, 1), (-1, 1), (-1, -1)]) / 2
+_AROUND = np.array([(1, 0), (-1, 0), (0, 1), (0, -1), (1, 1), (1, -1), (-1, 1), (-1, -1)])
+_FINEST_M = 1e-6  # to which outlines are rounded, so that two cells' shared edge is one line
 
 
 @dataclass(frozen=True, eq=False)
 class Raster:
-    """The rectangle around a grid's cells, with each cell's row from the south and column from the west."""
+    """`cells` is an image, with rows from the south, of the cell that each pixel shows, or NO_CELL.
 
-    rows: Array
-    columns: Array
-    shape: tuple[int, int]
+    The plane is linear in latitude and longitude, so this is a grid in degrees too.
+    """
+
+    plane: LocalPlane
     corner_m: Array
-    south_deg: float
-    west_deg: float
-    cell_north_deg: float
-    cell_east_deg: float
+    pixel_m: float
+    cells: Array
 
     def image(self, values: Array, elsewhere: float) -> Array:
-        image = np.full(self.shape, elsewhere, values.dtype)
-        image[self.rows, self.columns] = values
-        return image
+        return np.asarray(np.append(values, elsewhere).astype(values.dtype)[self.cells])
+
+    def centres(self) -> Array:
+        """(rows, columns, 2), in metres."""
+        rows, columns = np.indices(self.cells.shape)
+        return np.asarray(self.corner_m + (np.stack([columns, rows], axis=-1) + 0.5) * self.pixel_m)
+
+    def corner_deg(self) -> tuple[float, float]:
+        """South and west."""
+        return self.plane.degrees(*self.corner_m.tolist())
+
+    def pixel_deg(self) -> tuple[float, float]:
+        """North and east."""
+        east_m, north_m = self.plane.metres_a_degree
+        return self.pixel_m / north_m, self.pixel_m / east_m
+
+    def divided(self, times: int) -> Self:
+        cells = self.cells.repeat(times, axis=0).repeat(times, axis=1)
+        return replace(self, pixel_m=self.pixel_m / times, cells=cells)
+
+
+class Edge:
+    """How a boundary, in metres, cuts the squares of one size."""
+
+    def __init__(self, outline: shapely.Geometry, cell_m: float) -> None:
+        shapely.prepare(outline)
+        self.outline, self._cell_m = outline, cell_m
+
+    def holds(self, centres: Array) -> Array:
+        return np.asarray(shapely.contains_xy(self.outline, centres[..., 0], centres[..., 1]))
+
+    @cached_property
+    def pieces(self) -> tuple[Array, Array, Array]:
+        """Of each square along the edge: its centre, its part of the field, and the centre of that part's cell."""
+        along = shapely.get_coordinates(shapely.segmentize(self.outline, self._cell_m / 2))
+        squares = np.unique(np.floor(along / self._cell_m), axis=0)
+        centres = (np.unique(np.vstack([squares, *(squares + step for step in _AROUND)]), axis=0) + 0.5) * self._cell_m
+        parts = shapely.buffer(shapely.intersection(square_shapes(centres, self._cell_m), self.outline), 0)
+        centres, parts = centres[shapely.area(parts) > 0], parts[shapely.area(parts) > 0]
+        choices = centres[:, None] + self._cell_m * np.vstack([(0, 0), _AROUND])
+        gaps_m = np.linalg.norm(choices - shapely.get_coordinates(shapely.centroid(parts))[:, None], axis=2)
+        gaps_m = np.where(self.holds(choices), gaps_m, np.inf)
+        gaps_m[:, 0] = np.where(np.isfinite(gaps_m[:, 0]), 0, np.inf)
+        is_owned = np.isfinite(gaps_m.min(axis=1))
+        return centres[is_owned], parts[is_owned], choices[np.arange(len(centres)), gaps_m.argmin(axis=1)][is_owned]
 
 
 @dataclass(frozen=True, eq=False)
 class Grid:
-    """Its cells' edges lie at whole multiples of `cell_m`. The `boundary` is in the plane's metres."""
+    """Its cells' sides lie at whole multiples of `cell_m`."""
 
     plane: LocalPlane
     cell_m: float
     centres: Array  # (cells, 2), in metres
-    boundary: shapely.Geometry | None = None
+    edge: Edge | None = None
+
+    def __len__(self) -> int:
+        return len(self.centres)
 
     def __getitem__(self, cells: Array) -> Self:
-        return type(self)(self.plane, self.cell_m, self.centres[cells], self.boundary)
+        return replace(self, centres=self.centres[cells])
 
-    def shapes(self) -> Array:
-        """Each cell in metres, clipped to the boundary."""
-        return _clipped(self.centres, self.cell_m, self.boundary)
+    @property
+    def boundary(self) -> shapely.Geometry | None:
+        """In metres."""
+        return self.edge.outline if self.edge else None
 
-    def raster(self) -> Raster:
-        """The plane is linear in latitude and longitude, so the cells are a grid in degrees too."""
-        corner_m = self.centres.min(axis=0) - self.cell_m / 2
-        columns, rows = ((self.centres - corner_m) // self.cell_m).astype(int).T
-        shape = int(rows.max()) + 1, int(columns.max()) + 1
-        if shape[0] * shape[1] > _MOST_PIXELS:
-            span_m = self.cell_m * max(shape)
-            raise InputError(
-                f"The job's fields span {span_m:,.0f} m, too far for one picture or grid. Give one's --boundary."
-            )
-        (south, west), (north, east) = (
-            self.plane.degrees(*corner.tolist()) for corner in (corner_m, corner_m + self.cell_m)
-        )
-        return Raster(rows, columns, shape, corner_m, south, west, north - south, (east - west) % 360)
+    def find(self, centres: Array) -> Array:
+        """The cell that has each of these centres, or NO_CELL."""
+        gaps_m, cells = KDTree(self.centres).query(centres, distance_upper_bound=self.cell_m / 4)
+        return np.asarray(np.where(np.isfinite(gaps_m), cells, NO_CELL))
 
     def degrees(self) -> Array:
         """(cells, 2): each centre's latitude and longitude."""
         return np.column_stack(self.plane.degrees(*self.centres.T))
+
+    def shapes(self) -> Array:
+        """In metres."""
+        shapes = square_shapes(self.centres, self.cell_m)
+        _, parts, cells = self._pieces()
+        for own in (
+            np.split(order := np.argsort(cells), np.flatnonzero(np.diff(cells[order])) + 1) if len(cells) else ()
+        ):
+            cell = cells[own[0]]
+            is_cut = shapely.intersects_xy(parts[own], *self.centres[cell]).any()
+            shapes[cell] = united(parts[own] if is_cut else [shapes[cell], *parts[own]])
+        return shapes
+
+    @cached_property
+    def hectares(self) -> Array:
+        centres, parts, cells = self._pieces()
+        areas = np.full(len(self), self.cell_m**2)
+        areas[cells[(centres == self.centres[cells]).all(axis=1)]] = 0
+        return np.asarray((areas + np.bincount(cells, shapely.area(parts), len(self))) / M2_A_HECTARE)
+
+    def raster(self, with_strips: bool = False) -> Raster:
+        """One pixel for each cell, and on request for each strip along the boundary that a cell has taken on."""
+        centres, cells = self.centres, np.arange(len(self))
+        if with_strips:
+            strips, _, owners = self._pieces()
+            centres, cells = np.vstack([strips, centres]), np.append(owners, cells)
+        corner_m = centres.min(axis=0) - self.cell_m / 2
+        columns, rows = ((centres - corner_m) // self.cell_m).astype(int).T
+        shape = rows.max() + 1, columns.max() + 1
+        if shape[0] * shape[1] > MOST_PIXELS:
+            raise InputError(
+                f"The job's fields span {self.cell_m * max(shape):,.0f} m, too far for one picture or grid. "
+                "Give one's --boundary."
+            )
+        image = np.full(shape, NO_CELL)
+        image[rows, columns] = cells
+        return Raster(self.plane, corner_m, self.cell_m, image)
 
     def in_degrees(self, shapes: Array) -> Array:
         """Longitude first. A shape that lies west of the 180th meridian and touches it stays west."""
@@ -84,89 +157,25 @@ class Grid:
         lat, lon = self.plane.degrees(*metres.T)
         middle = self.plane.degrees(np.bincount(shape, metres[:, 0]) / np.bincount(shape).clip(1), lat[:1])[1][shape]
         lon = middle + (lon - middle + 180) % 360 - 180
-        return np.asarray(shapely.set_coordinates(shapes, np.column_stack([lon, lat]).round(8)))
+        shapes = shapely.set_coordinates(shapes, np.column_stack([lon, lat]).round(8))
+        is_pinched = ~shapely.is_valid(shapes)  # by the rounding
+        shapes[is_pinched] = shapely.make_valid(shapes[is_pinched], method="structure", keep_collapsed=False)
+        return np.asarray(shapes)
+
+    def _pieces(self) -> tuple[Array, Array, Array]:
+        """Those of the edge's that are these cells', with the number of each one's cell."""
+        if self.edge is None or not len(self):
+            return np.empty((0, 2)), np.empty(0, object), np.empty(0, int)
+        centres, parts, owners = self.edge.pieces
+        cells = self.find(owners)
+        return centres[cells != NO_CELL], parts[cells != NO_CELL], cells[cells != NO_CELL]
 
 
-def in_metres(boundary: shapely.Geometry, plane: LocalPlane) -> shapely.Geometry:
-    """Its parts are joined, since a field on the 180th meridian comes cut in two."""
-    projected = shapely.transform(boundary, lambda points: np.column_stack(plane.metres(points[:, 1], points[:, 0])))
-    return shapely.union_all(shapely.get_parts(shapely.make_valid(projected, method="structure", keep_collapsed=False)))
+def square_shapes(centres: Array, side_m: float) -> Array:
+    return np.asarray(shapely.polygons(centres[:, None] + side_m * _CORNERS))
 
 
-def make_grid(survey: Survey, boundary: shapely.Geometry | None, cell_m: float | None) -> Grid:
-    """With no `cell_m`, 5 m, or as much more as keeps the number of cells within the limit."""
-    scans, spacing_m = survey.scan_metres, survey.spacing.usual_m
-    outline = None if boundary is None else in_metres(boundary, survey.plane)
-    scanned = None if outline is None else _scanned_parts(outline, scans)
-    tree, size_m = KDTree(scans), cell_m or _USUAL_CELL_M
-    while size_m <= _LARGEST_CELL_M:
-        reach_m = max(REACH_SPACINGS * spacing_m, size_m / 2**0.5)  # the cell that a scan lies in is never blank
-        if (cells := _cells_around(scans, reach_m, size_m)) is not None:
-            distances_m = tree.query(cells, distance_upper_bound=reach_m)[0]
-            cells, distances_m = cells[np.isfinite(distances_m)], distances_m[np.isfinite(distances_m)]
-            if scanned is None:
-                cells = cells[(distances_m <= max(1.5 * size_m, spacing_m / 2)) | _are_between(scans, cells)]
-            else:
-                cells = cells_within(scanned, cells, size_m)
-            if 0 < len(cells) <= MOST_CELLS:
-                return Grid(survey.plane, size_m, cells, outline)
-        if cell_m:
-            break
-        size_m *= 2
-    raise InputError(
-        f"The scans span {np.ptp(scans, axis=0).max():,.0f} m, which {min(size_m, _LARGEST_CELL_M):g} m cells cannot "
-        f"map within {MOST_CELLS:,} cells. Give a larger --cell, or one field's --boundary."
-    )
-
-
-def cells_within(outline: shapely.Geometry, cells: Array, size_m: float) -> Array:
-    """Those that hold more than a sliver of it."""
-    is_inside, is_on_the_edge = _sides(outline, cells, size_m)
-    is_inside[is_on_the_edge] = shapely.area(_clipped(cells[is_on_the_edge], size_m, outline)) > _SLIVER * size_m**2
-    return np.asarray(cells[is_inside])
-
-
-def _sides(outline: shapely.Geometry, cells: Array, size_m: float) -> tuple[Array, Array]:
-    """Whether each cell's centre is inside, and whether the cell may cross the edge."""
-    edge = KDTree(shapely.get_coordinates(shapely.segmentize(outline, size_m / 2)))
-    shapely.prepare(outline)
-    return shapely.contains_xy(outline, *cells.T), np.isfinite(edge.query(cells, distance_upper_bound=size_m)[0])
-
-
-def _clipped(cells: Array, size_m: float, outline: shapely.Geometry | None) -> Array:
-    shapes: Array = shapely.polygons(cells[:, None] + size_m * _CORNERS)
-    if outline is not None:
-        is_on_the_edge = _sides(outline, cells, size_m)[1]
-        cut = shapely.intersection(shapes[is_on_the_edge], outline)
-        shapes[is_on_the_edge] = shapely.buffer(cut, 0)  # which drops a line where the two only touch
-    return shapes
-
-
-def _scanned_parts(outline: shapely.Geometry, scans: Array) -> shapely.Geometry:
-    parts = [part for part in shapely.get_parts(outline) if shapely.intersects_xy(part, *scans.T).any()]
-    if not parts:
-        raise InputError("No scan lies within the boundary. Check that it is this job's field.")
-    return shapely.multipolygons(parts)
-
-
-def _cells_around(scans: Array, reach_m: float, size_m: float) -> Array | None:
-    """The centres in the blocks that hold a scan, and in those beside them. None if there are too many."""
-    side = int(np.ceil(reach_m / size_m))
-    blocks = np.floor(scans[squares(scans, side * size_m)[0]] / (side * size_m))
-    blocks = np.unique((blocks[:, None] + np.mgrid[-1:2, -1:2].reshape(2, -1).T).reshape(-1, 2), axis=0)
-    if len(blocks) * side**2 > _MOST_CANDIDATES:
-        return None
-    cells = (side * blocks[:, None] + np.mgrid[:side, :side].reshape(2, -1).T).reshape(-1, 2)
-    return np.asarray((cells[np.lexsort(cells.T[::-1])] + 0.5) * size_m)
-
-
-def _are_between(scans: Array, cells: Array) -> Array:
-    """Whether each lies between scans that are not far apart. A road between two fields does not."""
-    try:
-        triangles = Delaunay(points := scans[evenly(len(scans), _POINTS_FOR_THE_OUTLINE)])
-    except QhullError:  # one straight pass
-        return np.zeros(len(cells), bool)
-    corners = points[triangles.simplices]
-    longest_m = np.linalg.norm(corners - np.roll(corners, 1, axis=1), axis=2).max(axis=1)
-    is_short = np.append(longest_m <= max(WIDEST_PASSES_M, 3 * np.median(longest_m)), False)
-    return np.asarray(is_short[triangles.find_simplex(cells)])
+def united(shapes: object) -> shapely.Geometry:
+    """With no point left in the middle of a straight side."""
+    area = shapely.buffer(shapely.union_all(shapes, grid_size=_FINEST_M), 0)
+    return shapely.set_precision(shapely.simplify(area, 0), 0)

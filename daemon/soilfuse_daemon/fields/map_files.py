@@ -11,15 +11,14 @@ import shapely
 from soilfuse_daemon.fields.field_map import FieldMaps
 from soilfuse_daemon.fields.files.layer import Feature, Field, Layer
 from soilfuse_daemon.fields.files.writers import check_format, write_layer
-from soilfuse_daemon.fields.grid import Grid
+from soilfuse_daemon.fields.grid import M2_A_HECTARE, Grid
 from soilfuse_daemon.fields.patches import dissolved
-from soilfuse_daemon.fields.zones import Zones
+from soilfuse_daemon.fields.zones import NARROWEST_CELLS, Zones
 from soilfuse_drivers.errors import InputError
 from soilfuse_drivers.io.output import replacing
 from soilfuse_drivers.scans import Array
 
 PICTURES, RASTERS = (".png", ".svg", ".pdf"), (".tif", ".tiff")
-M2_A_HECTARE = 10_000
 PLACE_FIELDS = (Field("lat", float), Field("lon", float))
 _ROWS_AT_ONCE = 5000
 
@@ -46,7 +45,7 @@ def verdicts_json(field_maps: FieldMaps) -> bytes:
 
 
 def write_maps(field_maps: FieldMaps, path: Path) -> None:
-    ending, grid, job = path.suffix.lower(), field_maps.grid, ", ".join(field_maps.evidence.survey.jobs[:3])
+    ending, grid, job = path.suffix.lower(), field_maps.grid, field_maps.evidence.survey.title
     fields = [
         Field(each.model.name + end, float, each.model.unit) for each in field_maps.maps for end in ("", "_lo", "_hi")
     ]
@@ -73,7 +72,7 @@ def write_maps(field_maps: FieldMaps, path: Path) -> None:
 
 def write_zones(zones: Zones, path: Path) -> None:
     """As cells in a table or a raster, and otherwise as one polygon for each patch."""
-    ending, job = path.suffix.lower(), ", ".join(zones.evidence.survey.jobs[:3])
+    ending, job = path.suffix.lower(), zones.evidence.survey.title
     number = Field("zone", int, "no units")
     if ending in PICTURES:
         from soilfuse_daemon.fields.pictures.map_picture import draw_zones
@@ -82,7 +81,7 @@ def write_zones(zones: Zones, path: Path) -> None:
     elif ending in (".csv", *RASTERS):
         write_cells(zones.grid, f"{job} zones", [number], [zones.zones], path)
     else:
-        polygons, own = dissolved(zones.grid, zones.zones)
+        polygons, own = dissolved(zones.grid, zones.zones, NARROWEST_CELLS * zones.grid.cell_m)
         columns = [own, shapely.area(polygons) / M2_A_HECTARE, *(means[own - 1] for means in zones.means.values())]
         features = zip(zones.grid.in_degrees(polygons), _values(columns, np.arange(len(own))))
         write_layer(
@@ -95,7 +94,7 @@ def write_cells(grid: Grid, name: str, fields: Sequence[Field], columns: Sequenc
     if ending in RASTERS:
         from soilfuse_daemon.fields.files.geotiff import write_geotiff
 
-        write_geotiff(grid, fields, columns, path)
+        write_geotiff(grid.raster(), fields, columns, path)
     else:
         features = _cell_features(grid, columns, _whole_rows(columns, ending), has_shapes=ending != ".csv")
         write_layer(Layer(name, [*fields, *PLACE_FIELDS], features, "cells"), path)

@@ -1,45 +1,59 @@
 """Cells of one class as patches: none narrower than a machine can treat, and each as one polygon."""
 
+from math import ceil
+
 import numpy as np
 import shapely
 from scipy import ndimage
 
-from soilfuse_daemon.fields.grid import Grid
+from soilfuse_daemon.fields.grid import NO_CELL, Grid, united
 from soilfuse_drivers.scans import Array
 
+_TOLERANCE_M = 0.01
 
-def without_slivers(grid: Grid, classes: Array, narrowest_cells: int) -> Array:
-    """Each cell's class, or the nearest patch's where no square of that many cells of its own class fits.
+
+def without_slivers(grid: Grid, classes: Array, narrowest_m: float) -> Array:
+    """Each cell's class, or the nearest patch's where no square of that width fits into its own.
 
     Classes are ordered, such as rates, and a field with no room for any square gets their median.
     """
-    if narrowest_cells < 2:
+    side = ceil(narrowest_m / grid.cell_m - 1e-9)
+    if side < 2:
         return classes
-    raster, side = grid.raster(), narrowest_cells
+    raster = grid.raster()
     values, ranks = np.unique(classes, return_inverse=True)
-    image, is_field = (np.pad(raster.image(each, 0), side) for each in (ranks, np.ones(len(ranks), int)))
-    is_field, square = is_field.astype(bool), np.ones((side, side), bool)
+    image = raster.image(ranks, NO_CELL)
     is_settled = np.zeros(image.shape, bool)
     for rank in range(len(values)):
-        # A square may hang over the field's edge, but by less than half.
-        fits = ndimage.minimum_filter((image == rank) | ~is_field, side)
-        fits &= ndimage.uniform_filter(is_field.astype(float), side) > 0.5
-        is_settled |= ndimage.binary_dilation(fits, square) & is_field
+        is_settled |= ndimage.binary_opening(image == rank, np.ones((side, side), bool))
     if not is_settled.any():
         return np.full(len(classes), values[int(np.median(ranks))])
     nearest = ndimage.distance_transform_edt(~is_settled, return_distances=False, return_indices=True)
-    image = image[tuple(nearest)]
-    return np.asarray(values[image[side:-side, side:-side][raster.rows, raster.columns]])
+    is_cell = raster.cells != NO_CELL
+    ranks[raster.cells[is_cell]] = image[tuple(nearest)][is_cell]
+    return np.asarray(values[ranks])
 
 
-def dissolved(grid: Grid, classes: Array) -> tuple[Array, Array]:
-    """Polygons in metres, clipped to the boundary, and the class of each."""
-    squares = Grid(grid.plane, grid.cell_m, grid.centres).shapes()
-    polygons: list[shapely.Geometry] = []
-    own_classes: list[float] = []
-    for value in np.unique(classes):
-        area = shapely.simplify(shapely.union_all(squares[classes == value], grid_size=1e-6), 0)
-        parts = shapely.get_parts(area if grid.boundary is None else shapely.intersection(area, grid.boundary))
-        polygons += [part for part in parts if part.area > 0]
-        own_classes += [value] * (len(polygons) - len(own_classes))
-    return np.array(polygons, object), np.array(own_classes)
+def dissolved(grid: Grid, classes: Array, narrowest_m: float) -> tuple[Array, Array]:
+    """Polygons in metres, and the class of each. One that is too narrow joins the neighbour that it borders most."""
+    shapes, values = grid.shapes(), np.unique(classes)
+    polygons, own = _by_class(shapes, classes, values)
+    is_narrow = shapely.is_empty(shapely.buffer(polygons, _TOLERANCE_M - narrowest_m / 2))
+    while is_narrow.any():
+        wide, narrow = np.flatnonzero(~is_narrow), np.flatnonzero(is_narrow)
+        rims = shapely.buffer(polygons[narrow], _TOLERANCE_M)
+        sliver, neighbour = shapely.STRtree(polygons[wide]).query(rims, "intersects")
+        borders_m = shapely.area(shapely.intersection(rims[sliver], polygons[wide[neighbour]])) / _TOLERANCE_M
+        pairs = [pair for pair in np.argsort(borders_m) if borders_m[pair] > 10 * _TOLERANCE_M]
+        if not pairs:  # what is left is a narrow part of the field itself
+            break
+        for pair in pairs:
+            own[narrow[sliver[pair]]], is_narrow[narrow[sliver[pair]]] = own[wide[neighbour[pair]]], False
+    return _by_class(polygons, own, values)
+
+
+def _by_class(shapes: Array, classes: Array, values: Array) -> tuple[Array, Array]:
+    areas = np.array([united(shapes[classes == value]) for value in values], object)
+    polygons, area = shapely.get_parts(areas, return_index=True)
+    is_real = shapely.area(polygons) > _TOLERANCE_M**2
+    return polygons[is_real], values[area[is_real]]

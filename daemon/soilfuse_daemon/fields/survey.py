@@ -96,6 +96,10 @@ class Survey:
     def jobs(self) -> list[str]:
         return list(dict.fromkeys([*self.points.jobs, *self.stops.jobs]))
 
+    @property
+    def title(self) -> str:
+        return listed(self.jobs, 3)
+
     @cached_property
     def point_metres(self) -> Array:
         return self.metres(self.points.degrees)

@@ -54,6 +54,10 @@ class Verdict(msgspec.Struct, frozen=True, kw_only=True):
         """They name no command, since a farmer reads them too."""
         return [self._rests_on(), self._error(), self._gain(), *map(self._disagreement, self.set_aside), *self.notes]
 
+    def doubted(self) -> list[str]:
+        """The ids of what was set aside, and not insisted on."""
+        return [each.id for each in self.set_aside if not each.insisted]
+
     def amount(self, value: float, digits: int = 2) -> str:
         return f"{float(f'{value:.{digits}g}'):g} {self.unit}".strip()
 

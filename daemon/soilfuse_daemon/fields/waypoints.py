@@ -9,11 +9,11 @@ import shapely
 
 from soilfuse_calibration.data.library import Library
 from soilfuse_calibration.runtime.area import Place
+from soilfuse_daemon.fields.coverage import in_metres
 from soilfuse_daemon.fields.evidence import FieldEvidence
 from soilfuse_daemon.fields.files.gpx import write_gpx
 from soilfuse_daemon.fields.files.layer import Field, Layer
 from soilfuse_daemon.fields.files.writers import write_layer
-from soilfuse_daemon.fields.grid import in_metres
 from soilfuse_daemon.fields.model.choice import choose_bags
 from soilfuse_daemon.fields.model.geometry import Spacing, spacing_of, strays
 from soilfuse_daemon.fields.model.ground import Ground, Sites

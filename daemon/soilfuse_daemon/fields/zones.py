@@ -18,7 +18,7 @@ from soilfuse_drivers.scans import Array
 SPECTRAL_ZONES = "Spectral zones (no units)"
 _LEADING_COMPONENTS = 4
 _CELLS_AT_ONCE = 4000
-_NARROWEST_CELLS = 2
+NARROWEST_CELLS = 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,7 +74,9 @@ def attribute_zones(field_maps: FieldMaps, grid: Grid, count: int) -> Zones:
 
 def _zones(grid: Grid, scores: Array, order_by: Array, count: int) -> Array:
     labels = clusters(scores, count)[0]
-    labels = np.unique(without_slivers(grid, _ranked(labels, order_by), _NARROWEST_CELLS), return_inverse=True)[1]
+    labels = np.unique(
+        without_slivers(grid, _ranked(labels, order_by), NARROWEST_CELLS * grid.cell_m), return_inverse=True
+    )[1]
     return _ranked(labels, order_by) + 1
 
 

@@ -8,12 +8,12 @@ from statistics import median
 
 from soilfuse_calibration.data.library import near_matches
 from soilfuse_calibration.data.tables.lab import Lab
-from soilfuse_calibration.data.tables.lab_headings import unit_key
 from soilfuse_calibration.data.tables.lab_values import LIKE_ANOTHER_UNIT
 from soilfuse_calibration.data.units import conversion_factor
 from soilfuse_calibration.runtime.notes import listed
 from soilfuse_daemon.core.messages import timestamp
 from soilfuse_daemon.lab.inventory import named_jobs
+from soilfuse_daemon.lab.methods import same_method
 from soilfuse_daemon.prediction import rules
 from soilfuse_daemon.store import Store
 from soilfuse_daemon.store.lab_values import LabValue
@@ -182,7 +182,7 @@ def _check_agreement(new: LabValue, staying: Sequence[LabValue]) -> None:
 
 
 def _differ(one: str, other: str) -> bool:
-    return bool(one and other) and unit_key(one) != unit_key(other)
+    return bool(one and other) and not same_method(one, other)
 
 
 def _amount(value: LabValue) -> str:

@@ -7,6 +7,7 @@ import numpy as np
 
 from soilfuse_calibration.data.tables.lab import Lab
 from soilfuse_calibration.data.units import conversion_factor
+from soilfuse_daemon.lab.methods import same_method
 from soilfuse_daemon.store.lab_values import LabValue
 from soilfuse_drivers.errors import InputError
 
@@ -42,12 +43,11 @@ def _column(values: list[LabValue]) -> LabColumn:
                 "Run `soilfuse lab` on one of them again, with values or a --unit that agree."
             )
         converted[each.job, each.sample] = each.value * factor
-    methods, depths = {each.method for each in values}, {each.depth for each in values}
     return LabColumn(
         first.attribute,
         first.unit,
-        methods.pop() if len(methods) == 1 else "",
-        depths.pop() if len(depths) == 1 else "",
+        first.method if all(same_method(each.method, first.method) for each in values) else "",
+        first.depth if all(each.depth == first.depth for each in values) else "",
         converted,
         {(each.job, each.sample): each.batch for each in values},
     )

@@ -9,7 +9,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import get_args
 
+from soilfuse_calibration.runtime.area import Area
 from soilfuse_calibration.runtime.flags import Effect, Flag, advice, with_effect
 from soilfuse_calibration.runtime.model import Model
 from soilfuse_calibration.runtime.model_info import MOST_MODEL_BYTES, Preparation
@@ -42,6 +44,11 @@ def installed_model(folder: Path, config: Path | None, mode: Mode) -> Path | Non
     modes: list[Mode] = [mode, "station"]
     paths = [load_config(config).model_path(each) if config else folder / f"{each}.onnx" for each in modes]
     return next((path for path in paths if path.exists()), None)
+
+
+def installed_areas(folder: Path, config: Path | None) -> list[Area]:
+    paths = {installed_model(folder, config, mode) for mode in get_args(Mode)}
+    return [area for path in paths if path and (area := Model.load(path).info.area)]
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ import numpy as np
 import tifffile
 
 from soilfuse_daemon.fields.files.layer import Field
-from soilfuse_daemon.fields.grid import Grid
+from soilfuse_daemon.fields.grid import Raster
 from soilfuse_drivers.io.output import replacing
 from soilfuse_drivers.scans import Array
 
@@ -19,15 +19,16 @@ _PIXEL_SCALE, _TIE_POINT, _GEO_KEYS, _GDAL_METADATA, _GDAL_NO_DATA = 33550, 3392
 _WGS_84 = (1, 1, 0, 3, 1024, 0, 1, 2, 1025, 0, 1, 1, 2048, 0, 1, 4326)
 
 
-def write_geotiff(grid: Grid, fields: Sequence[Field], columns: Sequence[Array], path: Path) -> None:
-    raster = grid.raster()
-    bands = np.array(
-        [raster.image(np.nan_to_num(column, nan=NO_DATA), NO_DATA)[::-1] for column in columns], np.float32
-    )
-    north_deg = raster.south_deg + raster.shape[0] * raster.cell_north_deg
+def write_geotiff(
+    raster: Raster, fields: Sequence[Field], columns: Sequence[Array], path: Path, outside: float = NO_DATA
+) -> None:
+    """`outside` is the value of a pixel that shows no cell."""
+    filled = (np.nan_to_num(column.astype(np.float32), nan=NO_DATA) for column in columns)
+    bands = np.array([raster.image(column, outside)[::-1] for column in filled])
+    (south, west), (north_step, east_step) = raster.corner_deg(), raster.pixel_deg()
     tags = [
-        (_PIXEL_SCALE, "d", 3, (raster.cell_east_deg, raster.cell_north_deg, 0.0), True),
-        (_TIE_POINT, "d", 6, (0.0, 0.0, 0.0, raster.west_deg, north_deg, 0.0), True),
+        (_PIXEL_SCALE, "d", 3, (east_step, north_step, 0.0), True),
+        (_TIE_POINT, "d", 6, (0.0, 0.0, 0.0, west, south + len(raster.cells) * north_step, 0.0), True),
         (_GEO_KEYS, "H", len(_WGS_84), _WGS_84, True),
         (_GDAL_METADATA, "s", 0, _band_names(fields), True),
         (_GDAL_NO_DATA, "s", 0, f"{NO_DATA:g}", True),

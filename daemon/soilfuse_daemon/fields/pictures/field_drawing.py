@@ -16,6 +16,7 @@ from matplotlib.transforms import offset_copy
 from soilfuse_daemon.fields.evidence import FieldEvidence
 from soilfuse_daemon.fields.grid import Grid
 from soilfuse_daemon.fields.model.geometry import evenly
+from soilfuse_daemon.fields.pictures.classes import round_below
 from soilfuse_drivers.scans import Array
 
 _MOST_DOTS, _MOST_LABELS = 3000, 40
@@ -43,11 +44,9 @@ class FieldDrawing:
 
     def draw(self, axes: Axes, values: Array, **colours: Any) -> AxesImage:
         """`colours` are imshow's."""
-        raster = self.grid.raster()
-        (west, south), (east, north) = (
-            raster.corner_m,
-            raster.corner_m + self.grid.cell_m * np.array(raster.shape[::-1]),
-        )
+        raster = self.grid.raster(with_strips=True)
+        west, south = raster.corner_m
+        east, north = raster.corner_m + raster.pixel_m * np.array(raster.cells.shape[::-1])
         image = raster.image(values.astype(float), np.nan)
         shown = axes.imshow(
             image, origin="lower", extent=(west, east, south, north), interpolation="nearest", **colours
@@ -83,12 +82,6 @@ class FieldDrawing:
         for (_, sample), place, is_own_aside in zip(bags, metres, is_aside):
             if len(bags) <= _MOST_LABELS or is_own_aside:
                 axes.annotate(sample, place, (4, 3), "data", "offset points", fontsize=6.5, path_effects=_HALO)
-
-
-def round_below(value: float) -> float:
-    """The largest of 1, 2 and 5 times a power of ten."""
-    power = 10.0 ** np.floor(np.log10(value))
-    return float(max(step for step in (1, 2, 5) if step * power <= value * (1 + 1e-9)) * power)
 
 
 def _outline(boundary: shapely.Geometry) -> Outline:

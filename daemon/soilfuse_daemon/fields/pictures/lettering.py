@@ -1,5 +1,6 @@
 """Users' text in a picture: in a font that has its letters, never read as a formula, and wrapped to fit."""
 
+import logging
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -10,7 +11,7 @@ from matplotlib import font_manager, rc_context
 from matplotlib.font_manager import FontProperties
 from matplotlib.textpath import text_to_path
 
-from soilfuse_drivers.errors import InputError
+log = logging.getLogger(__name__)
 
 POINTS_AN_INCH = 72
 _USUAL_FAMILY = "DejaVu Sans"
@@ -18,24 +19,27 @@ _USUAL_FAMILY = "DejaVu Sans"
 
 @contextmanager
 def lettering(texts: Iterable[str]) -> Iterator[None]:
-    """For a block that draws these texts. A letter that no font has would print as a box, so it is refused."""
+    """For a block that draws these texts."""
     families, missing = _families("".join(texts))
     if missing:
-        raise InputError(
-            f'No font on this computer has the letters "{"".join(sorted(missing)[:10])}". '
-            "Install one that has, such as Noto Sans, or change the name."
-        )
+        letters = "".join(sorted(missing)[:10])
+        log.warning('No font here has the letters "%s", which print as boxes. Install one, such as Noto Sans.', letters)
+    logging.getLogger("matplotlib.font_manager").setLevel(logging.ERROR)  # a font that fills in may have no bold
     with rc_context({"text.parse_math": False, "font.family": families, "pdf.fonttype": 42}), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "findfont")
+        warnings.filterwarnings("ignore", "Glyph .* missing")
         yield
+
+
+def text_width_in(text: str, size: float, weight: str = "normal") -> float:
+    font = FontProperties(size=size, weight=weight)
+    return float(text_to_path.get_text_width_height_descent(text, font, False)[0]) / POINTS_AN_INCH
 
 
 def wrapped(text: str, width_in: float, size: float, weight: str = "normal") -> list[str]:
     """Lines that fit. A word that is wider than a line, as Japanese has no spaces, is broken."""
-    font = FontProperties(size=size, weight=weight)
 
     def fits(line: str) -> bool:
-        return bool(text_to_path.get_text_width_height_descent(line, font, False)[0] <= width_in * POINTS_AN_INCH)
+        return text_width_in(line, size, weight) <= width_in
 
     if fits(text):
         return [text]

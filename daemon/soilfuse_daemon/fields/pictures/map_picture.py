@@ -103,9 +103,7 @@ class _Sheet:
 
 
 def _draw_attribute(sheet: _Sheet, top_in: float, each: AttributeMap) -> None:
-    drawing = FieldDrawing(
-        sheet.evidence, sheet.grid, [aside.id for aside in each.verdict.set_aside if not aside.insisted]
-    )
+    drawing = FieldDrawing(sheet.evidence, sheet.grid, each.verdict.doubted())
     values, halves = each.estimates.values, (each.estimates.hi - each.estimates.lo) / 2
     # Colours span at least the map's own error either way, so that differences within it do not look large.
     middle, half_span = (np.nanmin(values) + np.nanmax(values)) / 2, (np.nanmax(values) - np.nanmin(values)) / 2
