@@ -12,11 +12,11 @@ import numpy as np
 from benchmarks import row
 from benchmarks.scoring import error, exported, rejected
 from soilfuse_calibration import FusedRegressor, SoilModel
-from soilfuse_calibration.data.sampling import select_samples
 from soilfuse_calibration.data.training_set import spiked_weights
 from soilfuse_calibration.numerics.splits import k_folds
 from soilfuse_calibration.preprocessing.counting_noise import rescan
 from soilfuse_daemon.core.config import Procedure
+from soilfuse_daemon.fields.waypoints import propose_from_library
 from support.data import covered, geometric_mean, paper_rmse, rmse, tavares, tavares_validation
 
 DATA = tavares()
@@ -78,7 +78,8 @@ def new_field():
     row("new field", "scan", "rejected %", "after spiking ten %", *DATA.attributes, "covered %")
     for field in np.unique(DATA.groups):
         new = np.flatnonzero(DATA.groups == field)
-        old, chosen = np.flatnonzero(DATA.groups != field), new[select_samples(LAYOUT, X[new], 10)]
+        proposal = propose_from_library(DATA.library.rows([DATA.ids[row] for row in new]), 10, None)
+        old, chosen = np.flatnonzero(DATA.groups != field), np.sort([DATA.ids.index(each) for each in proposal.places])
         rest = np.setdiff1d(new, chosen)
         before, _ = scanned(fitted(old), new)
         both = np.r_[old, chosen]

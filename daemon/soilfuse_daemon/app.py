@@ -84,7 +84,7 @@ class Station:
                 config, store.settings, turns, instruments, measuring, survey, bags, resolver
             ).handlers(),
             **VoidingCommands(store, finder, resolver).handlers(),
-            **CorrectionCommands(store, finder, waiting, resolver).handlers(),
+            **CorrectionCommands(store, finder, resolver, waiting.finish).handlers(),
             **AdministrationCommands(store, turns, models, self.status, resolver).handlers(),
         }
         self.commands = Dispatcher(handlers, lambda: instruments.xrays_may_be_on, events)

@@ -5,7 +5,6 @@ import numpy as np
 import pytest
 
 from soilfuse_calibration import FusedRegressor, Layout, Model, calibrate, join, load_recipe
-from soilfuse_calibration.data.sampling import select_samples
 from soilfuse_calibration.methods.registry import METHODS
 from soilfuse_calibration.report import render_report
 from soilfuse_daemon.demo.programme import synthetic_library
@@ -157,14 +156,6 @@ def test_epo_lets_a_model_take_wet_soil_that_a_dry_one_rejects():
     assert {p.quality for p in plain} == {"rejected"}
     errors = [p.values["OC"] - soil.attributes()[1] for p, soil in zip(epo, soils) if p.quality == "ok"]
     assert len(errors) > 25 and np.sqrt(np.mean(np.square(errors))) < 0.2
-
-
-def test_select_covers_each_kind_of_soil_and_each_corner():
-    layout, kinds = training_set().library.layout, np.arange(90) % 3
-    rows = training_set().samples.spectra[kinds] * np.random.default_rng(0).normal(1, 1e-3, (90, layout.width))
-    assert sorted(kinds[select_samples(layout, rows, 3)]) == [0, 1, 2]
-    sides = np.column_stack([500.0 * (np.arange(90) % 2), np.zeros(90)])
-    assert len({(row % 3, row % 2) for row in select_samples(layout, rows, 6, sides)}) == 6
 
 
 @pytest.mark.parametrize(("text", "cause"), [

@@ -177,3 +177,65 @@ def test_what_is_no_store_is_refused(tmp_path):
     for source, cause in (("notes.zip", "neither a state folder nor"), (".", "holds no store"), ("state", "itself")):
         with pytest.raises(InputError, match=cause):
             command("import", "--from", tmp_path / source, "--state", tmp_path / "state")
+
+
+def test_lab_values_follow_a_point_that_a_merge_has_renamed_and_its_old_id_is_refused(tmp_path):
+    ours, theirs = Job(tmp_path / "ours", FIELD[:6]), Job(tmp_path / "theirs", replace(FIELD[6:], ids=FIELD.ids[:6]))
+    command("import", "--from", theirs.state, "--state", ours.state)
+    theirs.send(bags := theirs.select(2))
+    command("import", "--from", theirs.state, "--state", ours.state)
+    ours.run("samples", "--out", tmp_path / "samples.csv")
+    listed = {(row["id"], float(row["lon"]), row["lab"]) for row in read_table(tmp_path / "samples.csv")}
+    assert listed == {(f"office-{theirs.field.ids[bag]}", theirs.field.degrees[bag, 1], "received") for bag in bags}
+    with pytest.raises(InputError, match=r"could be north/s\d or office-s\d"):
+        ours.run("lab", theirs.folder / "lab.csv")
+
+
+def test_a_later_merge_brings_moves_withdrawals_and_positions_and_an_older_copy_takes_nothing_back(tmp_path):
+    job, office = Job(tmp_path, FIELD), tmp_path / "office"
+    old = shutil.copytree(job.state, tmp_path / "old")
+    job.send(np.array([0, 1, 11]))
+
+    def place(lat):
+        job.run("positions", write_table(tmp_path / "p.csv", ["id", "lat", "lon"], [["B1", lat, 4]]))
+
+    changes = [
+        lambda: place(51),
+        lambda: place(52),
+        lambda: place(51),
+        lambda: job.run("lab", "--withdraw", "s2"),
+        lambda: job.run("move", "s9", "--through", "s12", "--to-job", "south"),
+        lambda: job.run("void", "s3"),
+    ]
+    for change in changes:
+        change()
+        for source in (job.state, old):
+            command("import", "--from", source, "--state", office)
+            assert command("samples", "--points", "--state", office) == command(
+                "samples", "--points", "--state", job.state
+            )
+
+
+def test_two_methods_that_meet_in_a_merge_make_no_map(tmp_path):
+    job = Job(tmp_path, FIELD)
+    command("import", "--from", job.state, "--state", office := tmp_path / "office")
+    job.send(np.arange(3), "--method", "pH=H2O")
+    command("lab", FIELD[6:].write_lab(tmp_path / "other.csv"), "--method", "pH=CaCl2", "--state", office)
+    command("import", "--from", job.state, "--state", office)
+    said = command("map", "--state", office, "--out", tmp_path / "map.csv")
+    assert "Wrote Clay, OC, Ca, Mg" in said and "The method of pH" in said
+    with pytest.raises(InputError, match="cannot be mixed"):
+        command("calibrate", "--state", office, "--out", tmp_path / "model.onnx")
+
+
+def test_a_file_is_known_under_another_name_or_after_a_merge_and_its_corrected_positions_count(tmp_path):
+    def imported(name, degrees, state):
+        table = write_table(tmp_path / name, ["lat", "lon", *FIELD.axis], np.hstack([degrees, FIELD.spectra]))
+        return command("import", "--visnir", table, "--mode", "moving", "--job", "north", "--state", state)
+
+    imported("log.csv", FIELD.degrees, first := tmp_path / "first")
+    assert "Imported 0" in imported("log (1).csv", FIELD.degrees, first)
+    command("import", "--from", first, "--state", tmp_path / "second")
+    assert "Imported 0" in imported("log.csv", FIELD.degrees, tmp_path / "second")
+    assert "12 of them have a new position" in imported("log.csv", FIELD.degrees + 0.01, first)
+    assert [each.lat for each in results(first)] == pytest.approx(FIELD.degrees[:, 0] + 0.01)

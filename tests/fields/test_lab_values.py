@@ -156,3 +156,20 @@ def test_calibrate_takes_the_stores_lab_values_and_scores_a_spiked_model_on_them
     assert local["pH"]["samples"] == 11 and local["pH"]["rmse"] > local["pH"]["rmse_of_the_mean"]
     assert local["Clay"]["rmse"] < local["Clay"]["rmse_of_the_mean"]
     assert "locally no better than the mean" in next(line for line in said.splitlines() if line.lstrip()[:3] == "pH ")
+
+
+def test_two_batches_with_no_unit_are_not_mixed_tenfold_and_a_later_file_corrects_an_earlier(job, tmp_path):
+    send(job, ["id", "Clay"], ["s1", 21], ["s2", 25], ["s3", 19])
+    with pytest.raises(InputError, match=r"around 21 in .* but around 230"):
+        send(job, ["id", "Clay"], ["s4", 230], ["s5", 250], ["s6", 190])
+    files = [write_table(tmp_path / f"{value}.csv", ["id", "pH"], [["s1", value]]) for value in (5.0, 6.5)]
+    job.run("lab", *files)
+    assert stored(job)["s1", "pH"] == (6.5, "")
+
+
+def test_the_sheet_has_the_newest_advice_and_bags_that_have_only_a_position(job, tmp_path):
+    job.select(8)
+    waypoints = FIELD.ids[job.select(3)]
+    command("positions", write_table(tmp_path / "p.csv", ["id", "lat", "lon"], [["B1", 51, 4]]), "--state", job.state)
+    job.run("samples", "--out", tmp_path / "sheet.csv")
+    assert {row["id"] for row in read_table(tmp_path / "sheet.csv")} == {"B1", *waypoints}

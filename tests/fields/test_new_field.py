@@ -216,3 +216,28 @@ def test_zones_of_spectra_or_of_attributes_are_whole_polygons(job, tmp_path):
     means = dict(sorted((own["zone"], own["Clay"]) for _, own in zones))
     assert len(zones) < 10 and all(shape.is_valid for shape, _ in zones) and means[1] < means[2] < means[3]
     assert sum(own["area_ha"] for _, own in zones) == pytest.approx(len(job.map()[0]) * 25 / 1e4)
+
+
+def test_bags_around_a_small_survey_do_not_narrow_its_intervals_and_far_ones_are_named(tmp_path):
+    shares = []
+    for seed in range(4):
+        job = Job(tmp_path / str(seed), field := synthetic_field(track(3, 60), seed=seed))
+        places = np.vstack([np.random.default_rng(seed).uniform((-25, -25), (50, 85), (10, 2)), [(3000, 0)]])
+        bags = replace(synthetic_field(places, seed=seed), ids=np.array([f"B{number}" for number in range(11)]))
+        job.run("positions", write_table(tmp_path / "places.csv", ["id", "lat", "lon"], zip(bags.ids, *bags.degrees.T)))
+        job.run("lab", bags.write_lab(tmp_path / "bags.csv"))
+        shares.append(covered(*job.at_points()[1:], field.truth))
+    assert np.mean(shares) > 0.85 and "far from every scan are left out: B10." in job.map()[1]["pH"]["text"]
+
+
+def test_select_from_a_table_covers_each_kind_of_soil_and_with_positions_each_side(tmp_path):
+    kinds, sides = np.arange(90) % 3, np.arange(90) % 2
+    spectra = FIELD.spectra[[0, 80, 160]][kinds] * np.random.default_rng(0).normal(1, 1e-3, (90, len(FIELD.axis)))
+    field = replace(FIELD[:90], spectra=spectra, degrees=FIELD.degrees[0] + np.column_stack([0 * sides, 0.007 * sides]))
+
+    def chosen(field, count):
+        said = command("select", "--visnir", field.write_spectra(tmp_path / "spectra.csv"), "-n", count)
+        return field.rows_of(line.split()[0] for line in said.splitlines()[1:])
+
+    assert sorted(kinds[chosen(replace(field, degrees=0 * field.degrees), 3)]) == [0, 1, 2]
+    assert len({(kinds[row], sides[row]) for row in chosen(field, 6)}) == 6

@@ -103,7 +103,10 @@ def test_each_cells_rate_is_the_rule_at_the_maps_estimates_in_the_rules_units(jo
     assert f"would be {flat:.3g} t/ha" in said and "flat rate is advised" not in said
     nearest = np.abs(job.field.degrees[:, None] - numbers(rows, "lat", "lon")).sum(axis=2).argmin(axis=1)
     true = np.maximum(10 * job.field.truth[:, 0] * (70 - job.field.truth[:, 1]) / 900, 0)
-    assert 0.82 < np.mean((lo[nearest] <= true) & (true <= hi[nearest])) < 0.99
+    assert np.mean((lo[nearest] <= true) & (true <= hi[nearest])) > 0.85
+    v_lo, v_hi, cec_lo, cec_hi = numbers(cells, "V_lo", "V_hi", "CEC_lo", "CEC_hi").T
+    propagated = np.hypot(cec * (v_hi - v_lo), (70 - v) * (cec_hi - cec_lo)) / 90
+    assert (hi - lo)[lo > 0] == pytest.approx(propagated[lo > 0], rel=0.15)
 
 
 @pytest.mark.parametrize("read", [isoxml_readers.by_python, isoxml_readers.by_node])

@@ -112,8 +112,9 @@ def test_a_wrong_rule_is_refused_with_its_cause(written, rate, more, changes, ca
 
 @pytest.mark.parametrize(
     "text",
-    ["__import__('os')", "pH.real", "open('x')", "[x for x in pH]", "lambda: 1", "'a' * 99", "(y := 1)", "pH ^ 2", "max(*pH)",
-     "pH[0]", "min(pH, key=abs)", "1; 2", "-" * 500 + "1", "1 + " * 500 + "1", "(" * 300 + "1" + ")" * 300, ""],
+    ["__import__('os')", "pH.real", "open('x')", "[x for x in pH]", "lambda: 1", "'a' * 99", "(y := 1)",
+     "pH ^ 2", "max(*pH)", "pH[0]", "min(pH, key=abs)", "1; 2", "-" * 500 + "1", "1 + " * 500 + "1",
+     "(" * 300 + "1" + ")" * 300, ""],
 )  # fmt: skip
 def test_a_formula_can_call_no_code(text):
     with pytest.raises(InputError):

@@ -1,6 +1,7 @@
 """Task data as two independent readers see it: `isoxml` from PyPI, and `isoxml` from npm."""
 
 import json
+import shutil
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,7 +11,7 @@ import pytest
 import shapely
 from isoxml.converter.np_grid import to_numpy_array
 from isoxml.converter.shapely_geom import ShapelyConverterV3
-from isoxml.util.isoxml_io import isoxml_from_zip
+from isoxml.util.isoxml_io import isoxml_from_path
 
 from support.data import PROJECT
 
@@ -36,7 +37,8 @@ class Task:
 
 
 def by_python(path):
-    data, files = isoxml_from_zip(path)
+    shutil.unpack_archive(path, stick := path.with_suffix(".unpacked"), "zip")
+    data, files = isoxml_from_path(stick / "TASKDATA")
     task, field = data.tasks[0], data.partfields[0]
     grid, zones = (
         task.grids[0],

@@ -1,4 +1,4 @@
-"""The commands that talk to the running station."""
+"""The commands that talk to the running station. A correction or a change of job also works without one."""
 
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 from typer import Argument, Option, Typer
 
 from soilfuse_daemon.cli import options as o
+from soilfuse_drivers.errors import InputError
 
 app = Typer()
 
@@ -23,6 +24,22 @@ def _send(state: Path | None, config: Path, command: str, /, **arguments: Any) -
     if isinstance(data, dict) and "quality" in data:
         print("\n".join(result_lines(data)))
     return data
+
+
+def _correct(state: Path | None, config: Path, command: str, /, **arguments: Any) -> None:
+    """Through the station if one runs, since it may be measuring that sample."""
+    from soilfuse_daemon.commands.without_station import correct
+    from soilfuse_daemon.store import Store
+    from soilfuse_daemon.store.lock import is_in_use
+
+    if is_in_use(folder := o.state_folder(state, config)):
+        _send(state, config, command, **arguments)
+        return
+    with Store(folder) as store:
+        response = correct(store, command, arguments)
+    if response.status != "ok":
+        raise (InputError if response.status == "refused" else OSError)(response.message)
+    print(response.message)
 
 
 @app.command()
@@ -112,7 +129,7 @@ def void(
     config: o.ConfigFile = o.DEFAULT_CONFIG,
 ) -> None:
     """Withdraw a measurement, one replicate, or a run of survey points. The scans are kept."""
-    _send(state, config, "void", sample=sample, job=job, replicate=replicate, through=through)
+    _correct(state, config, "void", sample=sample, job=job, replicate=replicate, through=through)
 
 
 @app.command()
@@ -125,7 +142,7 @@ def unvoid(
     config: o.ConfigFile = o.DEFAULT_CONFIG,
 ) -> None:
     """Bring back the last voided measurement of this id."""
-    _send(state, config, "unvoid", sample=sample, job=job, replicate=replicate, through=through)
+    _correct(state, config, "unvoid", sample=sample, job=job, replicate=replicate, through=through)
 
 
 @app.command()
@@ -138,7 +155,7 @@ def relabel(
     config: o.ConfigFile = o.DEFAULT_CONFIG,
 ) -> None:
     """Correct a measurement's id or job."""
-    _send(state, config, "relabel", sample=sample, to=to, job=job, to_job=to_job)
+    _correct(state, config, "relabel", sample=sample, to=to, job=job, to_job=to_job)
 
 
 @app.command()
@@ -151,7 +168,7 @@ def move(
     config: o.ConfigFile = o.DEFAULT_CONFIG,
 ) -> None:
     """Move a run of survey points to another job, with their bags and waypoints."""
-    _send(state, config, "move", sample=sample, through=through, job=job, to_job=to_job)
+    _correct(state, config, "move", sample=sample, through=through, job=job, to_job=to_job)
 
 
 @app.command()

@@ -94,10 +94,9 @@ def lab(
             print(f"The {intake.withdraw(sample)} lab values of {sample} are withdrawn.")
         if files:
             with o.id_columns(ids) as id_columns:
-                table = read_lab(
-                    files, targets.split(",") if targets else None, None, sheet, id_columns, intake.known_ids()
-                )
-            receipt = intake.take(table, stated)
+                names, known = targets.split(",") if targets else None, intake.known_ids()
+                batches = [read_lab(file, names, None, sheet, id_columns, known) for file in files]
+            receipt = intake.take(batches, stated)
             Resolver(store).resolve_all()
             o.print_notes(receipt.notes)
             print("\n".join(_receipt_lines(store, receipt)))
@@ -141,16 +140,18 @@ def positions(
     from soilfuse_calibration.data.tables.positions import read_positions
     from soilfuse_daemon.commands import arguments
     from soilfuse_daemon.commands.positions import give_positions
+    from soilfuse_daemon.commands.without_station import usual_job
     from soilfuse_daemon.fields.files import GIS_ENDINGS
     from soilfuse_daemon.prediction.resolver import Resolver
     from soilfuse_daemon.store import Store
 
     with Store(o.state_folder(state, config)) as store:
+        job = job or usual_job(store)
         with o.id_columns(ids) as id_columns:
             if table.suffix.lower() in GIS_ENDINGS:
                 from soilfuse_daemon.fields.files.points import read_points
 
-                places = read_points(table, id_columns, store.jobs.sample_ids(job or store.settings.job))
+                places = read_points(table, id_columns, store.jobs.sample_ids(job))
             else:
                 places = read_positions(table, id_columns)
         command = arguments.Positions(places=places, job=job, replace_fixes=replace_fixes)

@@ -1,9 +1,9 @@
 """Correcting what is said of samples: their ids, their jobs and their positions."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from soilfuse_calibration.runtime.notes import listed
-from soilfuse_daemon.acquisition.folders.waiting import WaitingSamples
 from soilfuse_daemon.commands import arguments
 from soilfuse_daemon.commands.dispatch import Handlers, Reply
 from soilfuse_daemon.commands.positions import give_positions
@@ -20,8 +20,8 @@ from soilfuse_drivers.errors import InputError
 class CorrectionCommands:
     store: Store
     finder: SampleFinder
-    waiting: WaitingSamples
     resolver: Resolver
+    finish_waiting: Callable[[Measurement], None]
 
     def handlers(self) -> Handlers:
         return {
@@ -77,7 +77,7 @@ class CorrectionCommands:
     def finish(self, command: arguments.Finish, dialogue: Dialogue) -> Reply:
         with self.store.transaction():
             found = self.finder.measurement(*self.finder.named(command))
-            self.waiting.finish(found)
+            self.finish_waiting(found)
         return Reply(
             f"Sample {found.sample} is published from the scans that it has.", self.resolver.result(found.number)
         )

@@ -12,6 +12,7 @@ from soilfuse_drivers.errors import InputError
 def give_positions(store: Store, resolver: Resolver, command: arguments.Positions) -> str:
     """Returns what changed, in words."""
     job = command.job or store.settings.job
+    is_new = job not in (store.settings.job, *store.jobs.all_names())
     revised, unmeasured, with_fix = 0, [], []
     with store.transaction():
         for name, place in command.places.items():
@@ -28,6 +29,8 @@ def give_positions(store: Store, resolver: Resolver, command: arguments.Position
                 revised += 1
     resolver.resolve_all()
     message = f"Job {job} has {len(command.places)} positions, and {revised} results are revised."
+    if is_new:
+        message += " That job is new: check its spelling."
     if with_fix:
         message += (
             f" These were measured in place, and keep their own GNSS fix: {listed(with_fix)}."

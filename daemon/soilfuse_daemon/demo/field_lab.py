@@ -50,7 +50,7 @@ def finish_the_field(state: Path, keeps_state: bool) -> Iterator[str]:
             yield f"  soilfuse lab {shlex.quote(str(state / _LAB_FILE))} {job}"
             yield f"  soilfuse map {job} --out map.png"
             return
-        LabIntake(store, FIELD_JOB).take(read_lab(state / _LAB_FILE), Stated())
+        LabIntake(store, FIELD_JOB).take([read_lab(state / _LAB_FILE)], Stated())
         yield f"With bags at {', '.join(proposal.places)}, and a SYNTHETIC lab's answer, the maps would be:"
         for each in Mapper(store, MapRequest(Selection(FIELD_JOB))).over_cells(()).maps:
             yield f"  {each.title}: {' '.join(each.verdict.sentences())}"

@@ -24,6 +24,10 @@ class NoValuesError(InputError):
     """Neither a library's model nor enough bags give this attribute. Spectral zones can still be drawn."""
 
 
+class UnusableValuesError(InputError):
+    """The lab's values of this attribute cannot be used together."""
+
+
 @dataclass(frozen=True, eq=False)
 class Bounded:
     """Estimates with their 90 % intervals, all NaN where the ground is blank."""
@@ -52,6 +56,8 @@ class AttributeModel:
         self.evidence, self.name, self._insisted = evidence, name, frozenset(insisted)
         self.notes: list[str] = []
         self.lab: LabColumn | None = next((each for each in evidence.lab if _same(each.name, name)), None)
+        if self.lab and self.lab.disagreement:
+            raise UnusableValuesError(f"{self.lab.disagreement} Restate or withdraw one with `soilfuse lab`.")
         self._keys = [key for key in self.lab.values if key in evidence.bags] if self.lab else []
         self._measured = np.array([self.lab.values[key] for key in self._keys] if self.lab else [])
         self._predicted = next((each for each in evidence.survey.units if _same(each, name)), "")
@@ -65,6 +71,7 @@ class AttributeModel:
         if (top := self.bags or self.stops or self.survey) is None:
             raise NoValuesError(self._why_no_values())
         self._top: Estimator = top
+        self._note_other_names()
         known = np.concatenate([self._measured, self._library_values() * (factor or 0)])
         self._lowest, self._highest = possible_range(name, self.unit, known)
 
@@ -76,6 +83,12 @@ class AttributeModel:
         )
         values = self._possible(values)
         return Bounded(values, self._possible(values - half), self._possible(values + half))
+
+    def _note_other_names(self) -> None:
+        predicted = {name.casefold() for name in self.evidence.survey.units}
+        others = [each.name for each in self.evidence.lab if each.name.casefold() not in predicted]
+        if others and self.lab is None:
+            self.notes.append(f"If the lab's {' or '.join(others)} is {self.name}, it must have that heading to count.")
 
     def _possible(self, values: Array) -> Array:
         lowest, highest = (-np.inf if self._lowest is None else self._lowest), self._highest or np.inf
@@ -157,7 +170,7 @@ class AttributeModel:
 
     def _why_no_values(self) -> str:
         unplaced = len(self.lab.values) - len(self._keys) if self.lab else 0
-        more = f" {unplaced} more bags have no position: see `soilfuse positions`." if unplaced else ""
+        more = f" {unplaced} more bags are not on the survey: see `soilfuse positions`." if unplaced else ""
         return (
             f"{self.name} has {len(self._library_values())} values from a model and {len(self._keys)} from the lab, "
             f"and a map needs {FEWEST_ALONE} of either.{more}"

@@ -12,6 +12,7 @@ from soilfuse_daemon.store import Store
 
 Key = tuple[str, str]  # a job and a sample id
 _SAME_PLACE_M = 1.0
+_FAR_SPACINGS, _FAR_M = 3.0, 50.0  # beyond both, a bag's position is a slip, or its soil is not the survey's
 
 
 @dataclass(frozen=True)
@@ -23,7 +24,7 @@ class Bag:
 
 
 def locate(store: Store, survey: Survey, keys: Iterable[Key]) -> dict[Key, Bag]:
-    """Those that have a position. A bag may be marked, a waypoint, a stop, a scanned point, or only a position."""
+    """Those that lie on the survey. A bag may be marked, a waypoint, a stop, a scanned point, or only a position."""
     marked, located = store.places.bags(), {}
     for job, sample in keys:
         stated, measured = store.places.find(job, sample), store.measurements.find(job, sample)
@@ -36,7 +37,10 @@ def locate(store: Store, survey: Survey, keys: Iterable[Key]) -> dict[Key, Bag]:
         if place is None:
             continue
         if not len(rows):
-            distance_m, nearest = survey.point_tree.query(survey.plane.metres(*place))
+            metres = survey.plane.metres(*place)
+            distance_m, nearest = survey.point_tree.query(metres)
             rows = np.array([nearest] if distance_m <= _SAME_PLACE_M else [], int)
+            if np.hypot(*(survey.scan_metres - metres).T).min() > max(_FAR_SPACINGS * survey.spacing.usual_m, _FAR_M):
+                continue
         located[job, sample] = Bag(place, tuple(survey.points.numbers[rows].tolist()))
     return located

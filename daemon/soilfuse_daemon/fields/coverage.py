@@ -31,7 +31,7 @@ def surveyed_grid(survey: Survey, boundary: shapely.Geometry | None, cell_m: flo
     scanned = None if outline is None else _scanned_parts(outline, scans)
     tree, size_m = KDTree(scans), cell_m or _USUAL_CELL_M
     while size_m <= _LARGEST_CELL_M:
-        reach_m = max(_REACH_SPACINGS * spacing_m, size_m / 2**0.5)  # the cell that a scan lies in is never blank
+        reach_m = max(_REACH_SPACINGS * spacing_m, 0.71 * size_m)  # the cell that a scan lies in is never blank
         if (cells := _cells_around(scans, reach_m, size_m)) is not None:
             distances_m = tree.query(cells, distance_upper_bound=reach_m)[0]
             cells, distances_m = cells[np.isfinite(distances_m)], distances_m[np.isfinite(distances_m)]

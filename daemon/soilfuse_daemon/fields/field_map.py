@@ -9,7 +9,13 @@ import numpy as np
 import shapely
 
 from soilfuse_calibration.runtime.notes import listed
-from soilfuse_daemon.fields.attribute import AttributeModel, Bounded, NoValuesError, attribute_names
+from soilfuse_daemon.fields.attribute import (
+    AttributeModel,
+    Bounded,
+    NoValuesError,
+    UnusableValuesError,
+    attribute_names,
+)
 from soilfuse_daemon.fields.coverage import surveyed_grid
 from soilfuse_daemon.fields.evidence import MOST_POINTS, FieldEvidence
 from soilfuse_daemon.fields.grid import Grid
@@ -122,7 +128,7 @@ class Mapper:
                 raise NoValuesError(f'The job has no values of "{name}". {has}')
             try:
                 models.append(AttributeModel(self.evidence, name, self.request.insisted))
-            except NoValuesError as error:
+            except (NoValuesError, UnusableValuesError) as error:
                 if attributes:
                     raise
                 lacking.append(str(error))

@@ -61,14 +61,19 @@ class Verdict(msgspec.Struct, frozen=True, kw_only=True):
     def amount(self, value: float, digits: int = 2) -> str:
         return f"{float(f'{value:.{digits}g}'):g} {self.unit}".strip()
 
+    def gap(self, value: float) -> str:
+        """An error in percent would read as a share of the value."""
+        return self.amount(value).replace("%", "percentage points") if self.unit == "%" else self.amount(value)
+
     def _rests_on(self) -> str:
         counts = {"bag": self.bags, "stop": self.stops, "scanned point": self.spectra}
         sources = [f"{count:,} {name}{'' if count == 1 else 's'}" for name, count in counts.items() if count]
         if self.library_values:
             sources.append(f"a library model's values at {self.library_values:,} points")
+        spectra = "The spectra do no better than" if self.spectra else "With no usable spectra, this is"
         fallback = {
-            "position": " The spectra add nothing, so this is kriging between the bags.",
-            "mean": " Neither the spectra nor position do better than the field's mean: take it as one value for all.",
+            "position": f" {spectra} kriging between the bags.",
+            "mean": " Nothing does better than the field's mean: take it as one value for all.",
         }
         named = f"{', '.join(sources[:-1])} and {sources[-1]}" if len(sources) > 1 else sources[0]
         return f"It rests on {named}.{fallback.get(self.basis, '')}"
@@ -76,10 +81,10 @@ class Verdict(msgspec.Struct, frozen=True, kw_only=True):
     def _error(self) -> str:
         if self.error_left_out is None or self.error_of_the_mean is None:
             checked = "One bag sets its level, and none checks it." if self.bags else "No bag checks it."
-            return f"{checked} Expect an error of {self.amount(self.expected_error)}."
+            return f"{checked} Expect an error of {self.gap(self.expected_error)}."
         return (
-            f"With each bag left out it errs by {self.amount(self.error_left_out)}, "
-            f"and the field's mean by {self.amount(self.error_of_the_mean)}."
+            f"With each bag left out it errs by {self.gap(self.error_left_out)}, "
+            f"and the field's mean by {self.gap(self.error_of_the_mean)}."
         )
 
     def _gain(self) -> str:
@@ -170,7 +175,11 @@ def _wild_samples(model: AttributeModel) -> list[SetAside]:
 
 def _left_out_bags(model: AttributeModel) -> list[str]:
     unplaced = [key[1] for key in model.evidence.unplaced_bags if model.lab and key in model.lab.values]
-    return [f"Bags that are voided or have no position are left out: {listed(unplaced)}."] if unplaced else []
+    return (
+        [f"Bags that are voided, have no position or lie far from every scan are left out: {listed(unplaced)}."]
+        if unplaced
+        else []
+    )
 
 
 def _rms(values: Array) -> float:

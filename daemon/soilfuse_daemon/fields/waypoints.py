@@ -50,11 +50,14 @@ def propose_from_library(library: Library, count: int, out: Path | None) -> Prop
 
 
 def propose_from_store(store: Store, selection: Selection, count: int, out: Path | None) -> Proposal:
-    """A survey's chosen points become waypoints, so that each one's bag can be measured under the same id."""
+    """A survey's chosen points become waypoints, so that each one's bag can be measured under the same id.
+
+    They replace any earlier waypoints that have no bag.
+    """
     reader = SurveyReader(store, selection)
     scanned = reader.scanned
     # A point of a survey is of use only if someone can walk back to it, but a sample needs no position.
-    is_field = len(set(scanned.jobs)) == 1 and (scanned.is_moving.any() or not reader.unplaced)
+    is_field = len(set(scanned.jobs)) == 1 and (scanned.is_moving.any() or not reader.unplaced or _needs_places(out))
     if is_field and len(scanned) >= FEWEST_SPECTRA:
         survey = reader.survey()
         proposal = propose_for_field(store, survey, count)
@@ -63,8 +66,11 @@ def propose_from_store(store: Store, selection: Selection, count: int, out: Path
         proposal, keys = _for_stored_samples(store, selection, count)
     _write(proposal, selection.job or "waypoints", out)
     with store.transaction():
+        for job in {job for job, _ in keys}:
+            for sample in store.places.waypoints(job) - set(_taken(store, job)):
+                store.places.set_waypoint(job, sample, False)
         for (job, sample), place in zip(keys, proposal.places.values()):
-            store.places.add_waypoint(job, sample)
+            store.places.set_waypoint(job, sample)
             if place and store.measurements.survey_point(job, sample):
                 store.places.add(job, sample, place)
     return proposal
@@ -158,7 +164,10 @@ def _choose(ground: Ground, count: int, is_usable: Array, avoided: Sequence[Arra
 
 def _check_enough(usable: int, count: int) -> None:
     if usable < count:
-        raise InputError(f"Only {usable} samples have usable scans and no lab value yet. Ask for fewer with --count.")
+        raise InputError(
+            f"Only {usable} samples have no lab value yet, and usable scans that are not pruned. "
+            "Ask for fewer with --count."
+        )
 
 
 def _routed(proposal: Proposal, start: Sequence[float]) -> Proposal:
@@ -171,11 +180,15 @@ def _routed(proposal: Proposal, start: Sequence[float]) -> Proposal:
     )
 
 
+def _needs_places(out: Path | None) -> bool:
+    return out is not None and out.suffix.lower() in (".zip", ".gpx")
+
+
 def _write(proposal: Proposal, name: str, out: Path | None) -> None:
     if out is None:
         return
     placed = {sample: place for sample, place in proposal.places.items() if place}
-    if out.suffix.lower() in (".zip", ".gpx") and len(placed) < len(proposal.places):
+    if _needs_places(out) and len(placed) < len(proposal.places):
         raise InputError(f"Some of the samples have no position, which a {out.suffix} file needs. Write a .csv.")
     if out.suffix.lower() == ".gpx":
         write_gpx(placed, name, out)

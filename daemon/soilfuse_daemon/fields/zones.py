@@ -4,7 +4,6 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from soilfuse_calibration.data.sampling import clusters
 from soilfuse_daemon.fields.evidence import FieldEvidence
 from soilfuse_daemon.fields.field_map import FieldMaps, Mapper, survey_notes
 from soilfuse_daemon.fields.files.layer import Field
@@ -73,7 +72,10 @@ def attribute_zones(field_maps: FieldMaps, grid: Grid, count: int) -> Zones:
 
 
 def _zones(grid: Grid, scores: Array, order_by: Array, count: int) -> Array:
-    labels = clusters(scores, count)[0]
+    from sklearn.cluster import KMeans  # which takes longer to load than most maps take to make
+
+    count = min(count, len(np.unique(scores, axis=0)))
+    labels = KMeans(count, n_init=10 if len(scores) < 5000 else 1, random_state=0).fit(scores).labels_
     labels = np.unique(
         without_slivers(grid, _ranked(labels, order_by), NARROWEST_CELLS * grid.cell_m), return_inverse=True
     )[1]

@@ -1,23 +1,25 @@
-"""Taking one batch of lab values into the store."""
+"""Taking batches of lab values into the store."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
-from math import isclose, isfinite
-from statistics import median
+from math import hypot, isclose, isfinite
 
 from soilfuse_calibration.data.library import near_matches
 from soilfuse_calibration.data.tables.lab import Lab
-from soilfuse_calibration.data.tables.lab_values import LIKE_ANOTHER_UNIT
 from soilfuse_calibration.data.units import conversion_factor
+from soilfuse_calibration.runtime.area import Place
 from soilfuse_calibration.runtime.notes import listed
 from soilfuse_daemon.core.messages import timestamp
+from soilfuse_daemon.lab.agreement import disagreement, in_line_with
 from soilfuse_daemon.lab.inventory import named_jobs
-from soilfuse_daemon.lab.methods import same_method
 from soilfuse_daemon.prediction import rules
 from soilfuse_daemon.store import Store
 from soilfuse_daemon.store.lab_values import LabValue
 from soilfuse_drivers.errors import InputError
+from soilfuse_drivers.geography import LocalPlane
+
+_ELSEWHERE_M = 30.0
 
 
 @dataclass(frozen=True)
@@ -33,7 +35,7 @@ class Stated:
 class Receipt:
     """`joined` has each job's samples that the batch names, and `corrections` the changed values in words."""
 
-    joined: dict[str, list[str]] = field(default_factory=dict)
+    joined: dict[str, set[str]] = field(default_factory=dict)
     attributes: list[str] = field(default_factory=list)
     added: int = 0
     corrections: list[str] = field(default_factory=list)
@@ -48,35 +50,25 @@ class LabIntake:
     def __init__(self, store: Store, job: str | None) -> None:
         self._store = store
         self._ids = {name: store.jobs.sample_ids(name) for name in named_jobs(store, job)}
+        self._waypoints = {name: store.places.waypoints(name) for name in self._ids}
 
     def known_ids(self) -> set[str]:
         return {name for job, ids in self._ids.items() for sample in ids for name in (sample, f"{job}/{sample}")}
 
-    def take(self, lab: Lab, stated: Stated) -> Receipt:
-        """All of the batch's values that join a sample, or none."""
-        keys = {name: key for name in lab.ids if (key := self._find(name))}
-        receipt = Receipt(unmatched=[name for name in lab.ids if name not in keys], notes=list(lab.notes))
-        if hint := near_matches(receipt.unmatched, [sample for ids in self._ids.values() for sample in ids]):
-            receipt.notes.append(hint.strip())
-        if not keys:
-            raise InputError(
-                f"None of the lab's ids ({listed(lab.ids, 3)}) is a sample, bag or point of "
-                f"{listed(self._ids) or 'any job'}.{hint} "
-                "`soilfuse samples` lists them. Make the ids agree, or name their column with --id."
-            )
-        if len(set(keys.values())) < len(keys):
-            raise InputError("The batch names a sample both by its id and as job/id. Keep one row.")
-        values = _values(lab, keys, stated)
-        receipt.attributes = list(dict.fromkeys(each.attribute for each in values))
+    def take(self, batches: Sequence[Lab], stated: Stated) -> Receipt:
+        """All values that join a sample, or none. A later batch's replace an earlier one's."""
+        receipt, attributes = Receipt(), [name for lab in batches for name in lab.attributes]
+        units, methods = (
+            _by_attribute(attributes, stated.units, "--unit"),
+            _by_attribute(attributes, stated.methods, "--method"),
+        )
         with self._store.transaction():
-            for name, (job, sample) in keys.items():
-                receipt.joined.setdefault(job, []).append(sample)
-                if name in lab.places and self._has_no_position(job, sample):
-                    self._store.places.add(job, sample, lab.places[name])
-                    receipt.placed += 1
+            for lab in batches:
+                self._take(lab, Stated(units, methods, stated.depth), receipt)
             for job in receipt.joined:
-                for attribute in receipt.attributes:
-                    self._add([each for each in values if (each.job, each.attribute) == (job, attribute)], receipt)
+                for name in receipt.attributes:
+                    if cause := disagreement(self._standing(job, name)):
+                        raise InputError(f"{cause} To restate them all, give every batch's file in one run.")
         return receipt
 
     def withdraw(self, name: str) -> int:
@@ -86,6 +78,29 @@ class LabIntake:
             raise InputError(f"No sample {name} has lab values. `soilfuse samples` lists those that have.")
         return count
 
+    def _take(self, lab: Lab, stated: Stated, receipt: Receipt) -> None:
+        keys = {name: key for name in lab.ids if (key := self._find(name))}
+        unmatched = [name for name in lab.ids if name not in keys]
+        hint = near_matches(unmatched, [sample for ids in self._ids.values() for sample in ids]) if unmatched else ""
+        if not keys:
+            raise InputError(
+                f"None of the lab's ids ({listed(lab.ids, 3)}) is a sample, bag or point of "
+                f"{listed(self._ids) or 'any job'}.{hint} "
+                "`soilfuse samples` lists them. Make the ids agree, or name their column with --id."
+            )
+        if len(set(keys.values())) < len(keys):
+            raise InputError("The batch names a sample both by its id and as job/id. Keep one row.")
+        receipt.unmatched += unmatched
+        receipt.notes += [*lab.notes, *filter(None, [hint.strip()])]
+        for job, sample in keys.values():
+            receipt.joined.setdefault(job, set()).add(sample)
+        self._place({keys[name]: place for name, place in lab.places.items() if name in keys}, receipt)
+        columns: dict[tuple[str, str], list[LabValue]] = {}
+        for each in _values(lab, keys, stated):
+            columns.setdefault((each.job, each.attribute), []).append(each)
+        for values in columns.values():
+            self._add(values, receipt)
+
     def _find(self, name: str) -> tuple[str, str] | None:
         found = [(job, name) for job, ids in self._ids.items() if name in ids]
         if len(found) > 1:
@@ -93,22 +108,42 @@ class LabIntake:
                 f'Lab sample "{name}" could be of job {" or ".join(job for job, _ in found)}. '
                 "Name the job with --job, or write the id as job/sample."
             )
+        for job, _ in found:
+            # A merge puts its station's name before a point's id that is taken, but the bag has the old one.
+            if twin := next((each for each in self._waypoints[job] if each.endswith(f"-{name}")), None):
+                raise InputError(f'Lab sample "{name}" could be {job}/{name} or {twin}. Write one of those as its id.')
         in_full = ((job, name.removeprefix(f"{job}/")) for job in self._ids)
         return next(iter(found), None) or next((key for key in in_full if key[1] in self._ids[key[0]]), None)
 
-    def _has_no_position(self, job: str, sample: str) -> bool:
-        measurement = self._store.measurements.find(job, sample)
-        return not rules.place_of(measurement.fix if measurement else None, self._store.places.find(job, sample))
+    def _place(self, places: Mapping[tuple[str, str], Place], receipt: Receipt) -> None:
+        elsewhere = []
+        for (job, sample), place in places.items():
+            measurement = self._store.measurements.find(job, sample)
+            known = rules.place_of(measurement.fix if measurement else None, self._store.places.find(job, sample))
+            if known is None:
+                self._store.places.add(job, sample, place)
+                receipt.placed += 1
+            elif hypot(*LocalPlane(*known).metres(*place)) > _ELSEWHERE_M:
+                elsewhere.append(sample)
+        if elsewhere:
+            receipt.notes.append(
+                f"The table puts {listed(elsewhere)} over {_ELSEWHERE_M:g} m from their stored positions, which stay. "
+                "Check the ids. If the table is right, give it to `soilfuse positions --replace-fixes`."
+            )
+
+    def _standing(self, job: str, attribute: str) -> list[LabValue]:
+        return [each for each in self._store.lab.of(job) if each.attribute.casefold() == attribute.casefold()]
 
     def _add(self, values: list[LabValue], receipt: Receipt) -> None:
         """One job's values of one attribute."""
-        if not values:
-            return
-        job, name = values[0].job, values[0].attribute.casefold()
-        earlier = {each.sample: each for each in self._store.lab.of(job) if each.attribute.casefold() == name}
-        if earlier:
-            values = _in_line_with(values, earlier, receipt)
-        changed = []
+        standing = self._standing(values[0].job, values[0].attribute)
+        values, earlier, changed = (
+            in_line_with(values, standing, receipt.notes),
+            {each.sample: each for each in standing},
+            [],
+        )
+        if values[0].attribute not in receipt.attributes:
+            receipt.attributes.append(values[0].attribute)
         for each in values:
             old = earlier.get(each.sample)
             if old is None:
@@ -121,68 +156,26 @@ class LabIntake:
 
 
 def _values(lab: Lab, keys: Mapping[str, tuple[str, str]], stated: Stated) -> list[LabValue]:
-    units, methods = (_by_attribute(lab, *each) for each in ((stated.units, "--unit"), (stated.methods, "--method")))
     time, values = timestamp(datetime.now(UTC)), []
     for column, (attribute, own_unit) in enumerate(zip(lab.attributes, lab.units)):
-        unit = units.get(attribute, own_unit)
+        unit = stated.units.get(attribute.casefold(), own_unit)
         if own_unit and conversion_factor(own_unit, unit) != 1:
             raise InputError(f'{attribute} is in {own_unit} by its heading, and --unit says "{unit}". Correct one.')
         for row, name in enumerate(lab.ids):
             if name in keys and isfinite(value := float(lab.values[row, column])):
                 number = -1 if lab.batches is None else lab.batches[row, column]
                 batch = lab.batch_names[number] if number >= 0 else listed(lab.batch_names)
-                method = methods.get(attribute, "")
+                method = stated.methods.get(attribute.casefold(), "")
                 values.append(LabValue(*keys[name], attribute, value, unit, method, stated.depth, batch, time))
     return values
 
 
-def _by_attribute(lab: Lab, given: Mapping[str, str], option: str) -> dict[str, str]:
-    names = {name.casefold(): name for name in lab.attributes}
+def _by_attribute(attributes: Sequence[str], given: Mapping[str, str], option: str) -> dict[str, str]:
+    """By the attribute's name in lower case."""
+    names = {name.casefold(): name for name in attributes}
     if unknown := [name for name in given if name.casefold() not in names]:
-        raise InputError(f'{option} names "{unknown[0]}". The lab\'s attributes are {listed(lab.attributes, 30)}.')
-    return {names[name.casefold()]: text for name, text in given.items()}
-
-
-def _in_line_with(values: list[LabValue], earlier: dict[str, LabValue], receipt: Receipt) -> list[LabValue]:
-    """With the spelling and the unit of the job's earlier values, unless the two cannot share a map."""
-    new, old = values[0], next(reversed(earlier.values()))
-    if old.unit and not new.unit:
-        alike = [each for each in earlier.values() if each.unit == old.unit]
-        sizes = [median(abs(each.value) for each in own) for own in (values, alike)]
-        if max(sizes) > LIKE_ANOTHER_UNIT * min(sizes):
-            raise InputError(
-                f"{new.attribute} is around {sizes[1]:.3g} {old.unit} in {old.batch}, but around {sizes[0]:.3g} in "
-                f"{new.batch}, which gives no unit. State it, as --unit {new.attribute}=UNIT."
-            )
-        receipt.notes.append(f"{new.batch} gives no unit for {new.attribute}. It is taken to be {old.unit}, as before.")
-    values = [replace(each, attribute=old.attribute, unit=each.unit or old.unit) for each in values]
-    values = [_as_stated_before(each, earlier.get(each.sample)) for each in values]
-    samples = {each.sample for each in values}
-    _check_agreement(values[0], [each for each in earlier.values() if each.sample not in samples])
-    return values
-
-
-def _as_stated_before(new: LabValue, old: LabValue | None) -> LabValue:
-    return replace(new, method=new.method or old.method, depth=new.depth or old.depth) if old else new
-
-
-def _check_agreement(new: LabValue, staying: Sequence[LabValue]) -> None:
-    for old in staying:
-        differences = {
-            "unit": (old.unit, new.unit) if conversion_factor(old.unit, new.unit) is None else None,
-            "method": (old.method, new.method) if _differ(old.method, new.method) else None,
-            "depth": (old.depth, new.depth) if _differ(old.depth, new.depth) else None,
-        }
-        for what, pair in differences.items():
-            if pair:
-                raise InputError(
-                    f'The {what} of {new.attribute} is "{pair[0]}" in {old.batch}, and "{pair[1]}" in {new.batch}. '
-                    "One map cannot mix them. To restate them all, give every batch's file in one run."
-                )
-
-
-def _differ(one: str, other: str) -> bool:
-    return bool(one and other) and not same_method(one, other)
+        raise InputError(f'{option} names "{unknown[0]}". The lab\'s attributes are {listed(names.values(), 30)}.')
+    return {name.casefold(): text for name, text in given.items()}
 
 
 def _amount(value: LabValue) -> str:

@@ -87,7 +87,8 @@ def samples_of(store: Store, job: str, with_points: bool = False) -> list[Listed
     bags = {sample: nearby for (own_job, sample), nearby in store.places.bags().items() if own_job == job}
     waypoints, places = store.places.waypoints(job), store.places.of(job)
     received = {each.sample for each in store.lab.of(job)}
-    proposed = sorted(waypoints | received, key=lambda sample: (len(sample), sample))
+    only_placed = {sample for sample in places if not store.measurements.find(job, sample)}
+    proposed = sorted(waypoints | received | only_placed, key=lambda sample: (len(sample), sample))
     measured = store.measurements.labels(Selection(job, mode=None if with_points else "station"))
     samples = []
     for sample in dict.fromkeys([*(sample for _, _, sample, _, _ in measured), *bags, *proposed]):

@@ -2,11 +2,13 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from math import nan
 
 import numpy as np
 
 from soilfuse_calibration.data.tables.lab import Lab
 from soilfuse_calibration.data.units import conversion_factor
+from soilfuse_daemon.lab.agreement import disagreement
 from soilfuse_daemon.lab.methods import same_method
 from soilfuse_daemon.store.lab_values import LabValue
 from soilfuse_drivers.errors import InputError
@@ -14,7 +16,10 @@ from soilfuse_drivers.errors import InputError
 
 @dataclass(frozen=True)
 class LabColumn:
-    """`values` are by job and sample id. `method` and `depth` are empty unless every value has the same."""
+    """`values` are by job and sample id. `method` and `depth` are empty unless every value has the same.
+
+    With a `disagreement`, which says why, the values cannot be used together.
+    """
 
     name: str
     unit: str
@@ -22,6 +27,7 @@ class LabColumn:
     depth: str
     values: dict[tuple[str, str], float]
     batches: dict[tuple[str, str], str]
+    disagreement: str
 
 
 def lab_columns(values: Iterable[LabValue]) -> list[LabColumn]:
@@ -34,22 +40,15 @@ def lab_columns(values: Iterable[LabValue]) -> list[LabColumn]:
 
 def _column(values: list[LabValue]) -> LabColumn:
     first = next((each for each in values if each.unit), values[0])
-    converted = {}
-    for each in values:
-        if (factor := conversion_factor(each.unit, first.unit)) is None:
-            raise InputError(
-                f"{each.attribute} is in {first.unit} in {first.batch} of job {first.job}, but "
-                f"{f'in {each.unit}' if each.unit else 'has no unit'} in {each.batch} of job {each.job}. "
-                "Run `soilfuse lab` on one of them again, with values or a --unit that agree."
-            )
-        converted[each.job, each.sample] = each.value * factor
+    factors = {unit: conversion_factor(unit, first.unit) or nan for unit in {each.unit for each in values}}
     return LabColumn(
         first.attribute,
         first.unit,
         first.method if all(same_method(each.method, first.method) for each in values) else "",
         first.depth if all(each.depth == first.depth for each in values) else "",
-        converted,
+        {(each.job, each.sample): each.value * factors[each.unit] for each in values},
         {(each.job, each.sample): each.batch for each in values},
+        disagreement(values, with_depth=len({each.job for each in values}) == 1),
     )
 
 
@@ -67,6 +66,10 @@ def with_stored_values(lab: Lab | None, columns: list[LabColumn], add_attributes
     batches = np.pad(np.full(lab.values.shape, -1) if lab.batches is None else lab.batches, growth, constant_values=-1)
     batch_names = list(dict.fromkeys([*lab.batch_names, *(name for each in columns for name in each.batches.values())]))
     for column in columns:
+        if column.disagreement:
+            raise InputError(
+                f"{column.disagreement} Narrow with --job or --targets, or restate one with `soilfuse lab`."
+            )
         number = known[column.name.casefold()]
         if (factor := conversion_factor(column.unit, units[number])) is None:
             raise InputError(

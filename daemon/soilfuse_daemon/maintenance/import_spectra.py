@@ -35,6 +35,9 @@ class IncomingScan:
 
 @dataclass
 class IncomingSample:
+    """`identity` tells it again in a later import: its id, or its row if the id was made from the file's name."""
+
+    identity: str
     scans: list[IncomingScan] = field(default_factory=list)
     place: Place | None = None
     time: datetime | None = None
@@ -50,6 +53,7 @@ class Incoming:
     naming: Mapping[Sensor, FolderSettings] = field(default_factory=dict)
     samples: dict[str, IncomingSample] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    _made_up_start: str = ""
 
     def read(self, visnir: Path | None, xrf: Sequence[Path], beams: Sequence[Beam]) -> None:
         if self.is_track and (xrf or not visnir):
@@ -73,13 +77,14 @@ class Incoming:
         table = read_spectra_table(path, sensor, self.id_columns, list(self.samples), self.is_track)
         library = visnir_library(table, self.unit) if sensor == "visnir" else xrf_library(table, beam)
         self.notes += library.notes
-        times = self._times(table)
+        times, self._made_up_start = self._times(table), "" if table.has_ids else f"{path.stem}-"
         for sample, scan in zip(library.ids, self._scans(library, table.axis, beam)):
             if np.isfinite(scan.counts).all():  # the notes name the others
                 self._add(sample, IncomingScan(scan, path.name), library.places.get(sample), times.get(sample))
 
     def _add(self, sample: str, scan: IncomingScan, place: Place | None, time: datetime | None) -> None:
-        own = self.samples.setdefault(checked_name(sample, "sample id"), IncomingSample())
+        name = checked_name(sample, "sample id")
+        own = self.samples.setdefault(name, IncomingSample(name.removeprefix(self._made_up_start)))
         own.scans.append(scan)
         own.place, own.time = own.place or place, own.time or time
 

@@ -19,6 +19,7 @@ from soilfuse_calibration.runtime.notes import listed
 from soilfuse_daemon.core.config import load_config
 from soilfuse_daemon.core.messages import Mode, timestamp
 from soilfuse_daemon.maintenance.import_spectra import IncomingSample, IncomingScan
+from soilfuse_daemon.prediction import rules
 from soilfuse_daemon.prediction.resolver import BATCH, Resolver
 from soilfuse_daemon.store import Store
 from soilfuse_daemon.store.database import FILE_NAME, snapshot
@@ -27,7 +28,7 @@ from soilfuse_daemon.store.lock import exclusive
 from soilfuse_daemon.store.measurements import Measurement
 from soilfuse_drivers.errors import InputError
 from soilfuse_drivers.io.text import read_bytes
-from soilfuse_drivers.scans import XrfScan
+from soilfuse_drivers.scans import Scan, XrfScan
 
 _OFFICE = "office"  # the station's name in results, until a station runs on this store
 
@@ -84,14 +85,21 @@ class SpectraImport:
         if len(numbers) < len(names):
             words += f" {len(names) - len(numbers)} were imported before."
         if placed:
-            words += f" {placed} of them now have a position."
+            words += f" {placed} of them have a new position."
         return " ".join([words, *self._findings(numbers)])
 
-    def _digest(self, name: str, incoming: IncomingScan) -> bytes:
-        return digest_of(self.job, self.mode, name, incoming.scan.counts.astype("<f4").tobytes())
+    def _digest(self, sample: IncomingSample, incoming: IncomingScan) -> bytes:
+        return digest_of(self.job, self.mode, sample.identity, _counts(incoming.scan))
 
     def _not_yet_taken(self, name: str, sample: IncomingSample) -> list[IncomingScan]:
-        return [each for each in sample.scans if not self.store.imports.has(self._digest(name, each))]
+        """A scan may also have come with another station's store."""
+        scans = [each for each in sample.scans if not self.store.imports.has(self._digest(sample, each))]
+        stored = set(map(_counts, self._stored_scans(name))) if scans else set()
+        return [each for each in scans if _counts(each.scan) not in stored]
+
+    def _stored_scans(self, name: str) -> list[Scan]:
+        records = self.store.scans.of(existing.number) if (existing := self._existing(name)) else []
+        return [each.scan for record in records if (each := self.store.scans.load(record))]
 
     def _existing(self, name: str) -> Measurement | None:
         """A stop may share its id with the survey's point where it was taken."""
@@ -103,11 +111,9 @@ class SpectraImport:
 
     def _clashes(self, name: str, scans: list[IncomingScan]) -> bool:
         """The other sensor's scans, or another beam's, may join a sample. More of the same may be another soil."""
-        if not scans or (existing := self._existing(name)) is None:
+        if not scans or self._existing(name) is None:
             return False
-        stored = [
-            each.scan for record in self.store.scans.of(existing.number) if (each := self.store.scans.load(record))
-        ]
+        stored = self._stored_scans(name)
         kinds = [
             {(each.sensor, round(each.voltage_kv or 0) if isinstance(each, XrfScan) else 0) for each in own}
             for own in (stored, [each.scan for each in scans])
@@ -127,7 +133,7 @@ class SpectraImport:
     def _add(self, name: str, sample: IncomingSample, model: str | None) -> int:
         measurement = self._existing(name) or self.store.measurements.add(self._measurement(name, sample, model))
         for each in sample.scans:
-            self.store.imports.add(self._digest(name, each))
+            self.store.imports.add(self._digest(sample, each))
             record = self.store.scans.add(measurement.number, each.scan, each.position, file=each.file)
         if measurement.imported_through or not measurement.revision:  # one measured here stays under our checks
             self.store.measurements.mark_imported(measurement.number, record.id)
@@ -150,11 +156,15 @@ class SpectraImport:
         )
 
     def _give_place(self, name: str, sample: IncomingSample) -> bool:
-        """To one that has none. A sample's is a stated one, which `positions` can correct."""
-        existing = self._existing(name) if sample.place else None
-        if existing is None or existing.fix or self.store.places.find(self.job, name):
+        """Once for each place that a file gives, so that a correction in a file counts, and one made here stands."""
+        if sample.place is None or not self.store.imports.add(digest_of(self.job, self.mode, name, sample.place)):
             return False
-        self.store.places.add(self.job, name, sample.place)
+        if (existing := self._existing(name)) is None:
+            return False
+        known = rules.place_of(existing.fix, self.store.places.find(self.job, name))
+        if known == sample.place or (known and not existing.imported_through):
+            return False
+        self.store.places.add(self.job, name, sample.place, overrules_fix=existing.fix is not None)
         return True
 
     def _findings(self, numbers: list[int]) -> Iterator[str]:
@@ -168,6 +178,10 @@ class SpectraImport:
         for flag in [*with_effect(Effect.FAILS_SCAN, flags), *with_effect(Effect.REJECTS, flags)]:
             if flag != Flag.NO_MODEL:
                 yield f"{flags[flag]} are flagged {flag}. {advice(flag)}"
+
+
+def _counts(scan: Scan) -> bytes:
+    return scan.counts.astype("<f4").tobytes()
 
 
 def merge_from(source: Path, store: Store) -> str:

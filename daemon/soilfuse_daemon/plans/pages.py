@@ -72,7 +72,7 @@ class Pages:
             if self.room_in < 3 * _line_in(TEXT_SIZE):
                 self.new_page()
                 self._row(headings, left_in, widths_in, numeric, "bold")
-            if swatches:
+            if number < len(swatches):
                 corner = self._place(_MARGIN_IN, self._top_in + 0.15)
                 size = 0.2 / _PAGE_IN[0], 0.15 / _PAGE_IN[1]
                 self._figures[-1].add_artist(

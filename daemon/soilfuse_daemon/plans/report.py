@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import shapely
 from matplotlib import colormaps
+from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
 from matplotlib.typing import ColorType
 
@@ -22,7 +23,9 @@ from soilfuse_daemon.plans.plan import Plan, hectares_text
 from soilfuse_daemon.store.jobs import JobDetails
 from soilfuse_drivers.scans import Array
 
-_TALLEST_MAP_IN = 4.7
+_TALLEST_MAP_IN, _SMALLEST_MAP_IN = 6.0, 2.5
+_ROW_IN, _TEXT_BELOW_IN = 0.25, 2.0
+_NO_RATE = (0.93, 0.92, 0.89, 1.0)
 _LAB_COLUMNS = 5  # in one table
 _CLEAR_GAIN = 0.7  # of the error of the field's mean
 
@@ -93,6 +96,11 @@ def _summary(pages: Pages, maps: FieldMaps, grid: Grid, plan: Plan | None, detai
     )
     if maps.notes:
         pages.aside(" ".join(maps.notes))
+    if pages.room_in > _SMALLEST_MAP_IN:
+        drawing = FieldDrawing(maps.evidence, grid)
+        axes = _draw_classes(pages, drawing, np.zeros(len(grid)), np.array([_NO_RATE]), pages.room_in - 0.01)
+        drawing.mark_track(axes)
+        _mark_bags(drawing, axes)
 
 
 def _summary_row(each: AttributeMap, grid: Grid) -> list[str]:
@@ -148,7 +156,7 @@ def _map_page(pages: Pages, drawing: FieldDrawing, each: AttributeMap) -> None:
     half = float(np.nanmedian(estimates.hi - estimates.lo)) / 2
     pages.heading("How far to trust it", 11)
     pages.paragraph(
-        f"{_trust(each.verdict)[1]} At a typical spot, a lab would find a value within {each.verdict.amount(half)} "
+        f"{_trust(each.verdict)[1]} At a typical spot, a lab would find a value within {each.verdict.gap(half)} "
         "of the map nine times in ten."
     )
     pages.aside(" ".join(each.verdict.sentences()))
@@ -160,7 +168,7 @@ def _plan_page(pages: Pages, plan: Plan) -> None:
     shown, count = classes.of(rates), len(classes.labels)
     colours = _shades("GnBu", shown, count)
     if classes.labels[0] == "None":
-        colours[0] = (0.93, 0.92, 0.89, 1.0)
+        colours[0] = _NO_RATE
     doubted = {sample for each in plan.maps.maps for sample in each.verdict.doubted()}
     pages.new_page()
     pages.heading(f"{plan.rule.file.product} ({unit.text})")
@@ -168,7 +176,7 @@ def _plan_page(pages: Pages, plan: Plan) -> None:
     areas, totals = (_totals(shown, each, count) for each in (hectares, rates * hectares * unit.per_hectare / 1000))
     rows = [[classes.labels[number], f"{area:.2f}", f"{totals[number]:.2f}"] for number, area in areas.items()]
     headings = [f"Rate ({unit.text})", "Hectares", "Cubic metres" if unit.is_liquid else "Tonnes"]
-    swatches: list[ColorType] = [*(tuple(colours[number]) for number in areas), "none"]
+    swatches: list[ColorType] = [tuple(colours[number]) for number in areas]
     pages.table(headings, [*rows, ["All", f"{plan.hectares:.2f}", f"{plan.total:.2f}"]], (1, 2), swatches)
     half = float(np.nanmedian(plan.rates.hi - plan.rates.lo)) / 2
     doubt = (
@@ -182,9 +190,9 @@ def _rule_sentences(plan: Plan) -> list[str]:
     rule, file = plan.rule, plan.rule.file
     limits = {name: value for name in ("least", "most", "step") if (value := getattr(file, name)) is not None}
     settings = ", ".join(f"{name} {value:g}" for name, value in (rule.settings | rule.constants | limits).items())
-    formula = f": {file.rate}" if isinstance(file.rate, str) else ""
+    formula = file.rate if isinstance(file.rate, str) else "from a table"
     return [
-        f"The rule is {Path(rule.name).stem}{formula}{f', with {settings}' if settings else ''}.",
+        f"The rate is {formula}{f', with {settings}' if settings else ''}.",
         *([f"Source: {file.source}."] if file.source else []),
         f"It was made for {file.region}." if file.region else "Rules are local.",
         "Whether it suits this field and crop is the agronomist's choice.",
@@ -224,12 +232,22 @@ def _lab_cell(column: LabColumn, key: tuple[str, str], doubted: Collection[str])
 
 
 def _draw(pages: Pages, drawing: FieldDrawing, classes: Array, colours: Array) -> None:
+    """It leaves room for the table of its classes, and some text."""
+    room_in = pages.room_in - _TEXT_BELOW_IN - _ROW_IN * len(np.unique(classes))
+    _mark_bags(drawing, _draw_classes(pages, drawing, classes, colours, room_in))
+
+
+def _draw_classes(pages: Pages, drawing: FieldDrawing, classes: Array, colours: Array, room_in: float) -> Axes:
     low, high = drawing.extent()
-    size_in = (high - low) * min(np.divide((WIDTH_IN, _TALLEST_MAP_IN), high - low))
+    size_in = (high - low) * min(np.divide((WIDTH_IN, min(room_in, _TALLEST_MAP_IN)), high - low))
     axes = pages.axes(*size_in.tolist())
     drawing.draw(axes, classes, cmap=ListedColormap(colours), vmin=-0.5, vmax=len(colours) - 0.5)
+    return axes
+
+
+def _mark_bags(drawing: FieldDrawing, axes: Axes) -> None:
     drawing.mark_bags(axes)
-    if drawing.evidence.bags:
+    if axes.get_legend_handles_labels()[0]:
         axes.legend(loc="lower right", ncols=2, frameon=False, fontsize=7.5, handletextpad=0.1, borderpad=0)
 
 

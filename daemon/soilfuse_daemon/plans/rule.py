@@ -35,7 +35,7 @@ class RateUnit:
     def of(cls, text: str, where: str) -> "RateUnit":
         match = re.fullmatch(r"(\w+) ?/ ?(ha|ac)(re)?", unicodedata.normalize("NFKC", text).strip().lower())
         if not match or match[1] not in _AMOUNTS:
-            raise InputError(f'{where}: the unit is "{text}". Give {", ".join(_AMOUNTS)} per ha or ac, as t/ha.')
+            raise InputError(f'{where}: the unit is "{text}". Give {", ".join(_AMOUNTS)} per ha or ac.')
         return cls(text, match[1] in ("l", "m3"), _AMOUNTS[match[1]] / _AREAS_HA[match[2]])
 
     @property
@@ -47,7 +47,7 @@ class RateUnit:
 
 
 class Rule:
-    """`changes` are what --set says, and `sources` what --input says: another attribute's name, or one value for all."""
+    """`changes` are what --set says, and `sources` what --input says: an attribute's name, or one value for all."""
 
     def __init__(self, name: str, changes: Mapping[str, str], sources: Mapping[str, str]) -> None:
         self.name, written = name, read_rule_file(name)

@@ -32,10 +32,14 @@ class LabValues:
             self._db.run_each(sql, [(each.job, each.sample, each.attribute) for each in values])
             self._db.run_each("INSERT INTO lab_values VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, 0)", [*map(astuple, values)])
 
-    def withdraw(self, job: str, sample: str) -> int:
-        sql = "UPDATE lab_values SET replaced = 1 WHERE job = ? AND sample = ? AND NOT replaced RETURNING 1"
+    def withdraw(self, job: str, sample: str, attribute: str | None = None) -> int:
+        """Of one attribute or of all. Returns how many there were."""
+        sql = """
+            UPDATE lab_values SET replaced = 1
+            WHERE job = ? AND sample = ? AND attribute = coalesce(?, attribute) AND NOT replaced RETURNING 1
+        """
         with self._db.transaction():
-            return len(self._db.rows(sql, job, sample))
+            return len(self._db.rows(sql, job, sample, attribute))
 
     def move(self, job: str, samples: Collection[str], to_job: str) -> None:
         with self._db.transaction():

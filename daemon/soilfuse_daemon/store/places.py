@@ -54,8 +54,11 @@ class Places:
         self._db.run_each("UPDATE OR REPLACE places SET job = ? WHERE job = ? AND sample = ?", rows)
         self._db.run_each("UPDATE OR REPLACE waypoints SET job = ? WHERE job = ? AND sample = ?", rows)
 
-    def add_waypoint(self, job: str, sample: str) -> None:
-        self._db.run("INSERT OR IGNORE INTO waypoints VALUES (?, ?)", job, sample)
+    def set_waypoint(self, job: str, sample: str, is_waypoint: bool = True) -> None:
+        if is_waypoint:
+            self._db.run("INSERT OR IGNORE INTO waypoints VALUES (?, ?)", job, sample)
+        else:
+            self._db.run("DELETE FROM waypoints WHERE job = ? AND sample = ?", job, sample)
 
     def waypoints(self, job: str) -> set[str]:
         return {sample for (sample,) in self._db.rows("SELECT sample FROM waypoints WHERE job = ?", job)}

@@ -11,6 +11,8 @@ from soilfuse_daemon.store.database import Database
 
 T = TypeVar("T")
 
+FIRST_JOB = "default"
+
 
 class _Setting(Generic[T]):
     """Reads and writes one row, as JSON. Writing what is there already touches no disk."""
@@ -33,7 +35,7 @@ class Settings:
     station = _Setting("station", str, "")
     stream = _Setting("stream", str, "")
     starts = _Setting("starts", int, 0)
-    job = _Setting("job", str, "default")
+    job = _Setting("job", str, FIRST_JOB)
     is_surveying = _Setting("survey", bool, False)
     xrays_may_be_on = _Setting("xrays", bool, False)
     beams = _Setting[tuple[BeamSetting, ...]]("beams", tuple[BeamSetting, ...], ())  # as station.toml states them

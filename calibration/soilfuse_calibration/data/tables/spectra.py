@@ -48,6 +48,7 @@ class SpectraTable:
     places: dict[str, Place]
     is_id_stated: bool = False  # by its heading or by --id
     times: dict[str, str] = field(default_factory=dict)  # by id, as written
+    has_ids: bool = True  # of its own
 
 
 @dataclass(frozen=True, eq=False)
@@ -140,6 +141,7 @@ def read_spectra_table(
         places_from(lats, lons),
         named is not None or is_headed_as_the_id(id_heading),
         {sample: " ".join(texts) for sample, *texts in zip(ids, *(read.texts[i] for i in clock)) if any(texts)},
+        identity is not None,
     )
 
 

@@ -25,6 +25,7 @@ MOST_BYTES = 500_000_000
 _DRIVERS = {"ESRI Shapefile", "LIBKML", "KML", "GPKG", "GeoJSON", "ESRIJSON"}
 _IN_AN_ARCHIVE = (".shp", ".kml", ".gpkg", ".geojson")
 _TASK_DATA = "taskdata.xml"
+_SHAPES_AT_ONCE = 100
 _DEEPEST_NESTING = 100
 _LIKE_WGS_84_M = 6378137.0  # a datum on an ellipsoid of this size is within a metre or two of WGS 84
 
@@ -96,7 +97,7 @@ def _read_with_gdal(path: Path, name: str) -> Iterator[Features]:
                     raise DataSourceError("it is of another format")
                 if kind is not None:
                     meta, _, geometry, columns = raw.read(path.resolve(), layer, force_2d=True, datetime_as_string=True)
-                    shapes = _in_wgs_84(shapely.from_wkb(geometry, on_invalid="fix"), meta["crs"], name)
+                    shapes = _in_wgs_84(geometry, meta["crs"], name)
                     yield Features(shapes, {key: [*map(_text, column)] for key, column in zip(meta["fields"], columns)})
     except (DataSourceError, DataLayerError, UnicodeDecodeError, shapely.errors.ShapelyError) as error:
         cause = str(error).replace(str(path.resolve()), path.name).partition(";")[0].rstrip(". ")
@@ -113,16 +114,24 @@ def _text(value: object) -> str:
     return "" if value is None else str(value).strip()
 
 
-def _in_wgs_84(shapes: Array, crs: str | None, name: str) -> Array:
-    if crs is not None and "undefined" not in crs[:40].lower():
-        transformer = _transformer(crs, name)
-        shapes = shapely.transform(shapes, transformer.transform, interleaved=False)
+def _in_wgs_84(binary: Array, crs: str | None, name: str) -> Array:
+    """Each shape takes the place of its well-known binary, a page at a time, since a farm's file can be large."""
+    transformer = _transformer(crs, name) if crs and "undefined" not in crs[:40].lower() else None
+    for start in range(0, len(binary), _SHAPES_AT_ONCE):
+        shapes = shapely.from_wkb(binary[start : start + _SHAPES_AT_ONCE], on_invalid="fix")
+        if transformer:
+            shapes = shapely.transform(shapes, transformer.transform, interleaved=False)
+        _check_degrees(shapes, name)
+        binary[start : start + _SHAPES_AT_ONCE] = shapes
+    return binary
+
+
+def _check_degrees(shapes: Array, name: str) -> None:
     if not (np.abs(shapely.get_coordinates(shapes)) <= (360, 90)).all():
         raise InputError(
             f"{name} is not in longitude and latitude, and does not say rightly what it is in. "
             "Give its .prj file with it, or save it as WGS 84 (EPSG:4326)."
         )
-    return shapes
 
 
 def _transformer(text: str, name: str) -> pyproj.Transformer:

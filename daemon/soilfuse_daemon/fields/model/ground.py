@@ -22,6 +22,7 @@ SPECTRAL_MEDIAN, NOISE_MEDIAN = 0.15, 0.25
 _SPATIAL_MEDIAN = _LOCAL_MEAN_MEDIAN = 0.1
 _SPATIAL_RANGES = (0.25, 0.7, 2.0)  # times the field's RMS radius
 _SPECTRAL_RANGE = 1.4  # the usual distance between two rows of scores
+_MOST_UNSEEN_AT_A_BAG = 0.5
 _POINTS_FOR_SCALE = 300
 
 
@@ -131,6 +132,9 @@ class Ground:
     def at_samples(self, metres: Array, tied: Sequence[Sequence[int]]) -> Sites:
         """`tied` has, for each bag or stop, any points that stand for it. Several give it the mean of their scores."""
         sites = self.at_places(metres, np.array([own[0] if len(own) == 1 else NO_POINT for own in tied], int))
+        for unseen in sites.unseen.values():
+            # Kriging can promise more than the whole field varies, which would explain any bag away.
+            np.minimum(unseen, _MOST_UNSEEN_AT_A_BAG, out=unseen)
         for sensor, own in self.scores.items():
             for site, points in enumerate(tied):
                 if rows := [row for row in self._rows[sensor][list(points)] if row >= 0]:

@@ -9,7 +9,7 @@ from soilfuse_calibration.numerics.scores import is_ph
 from soilfuse_drivers.scans import Array
 
 PH_EDGES = np.arange(4.5, 8.1, 0.5)
-_IN_A_DECADE = (1, 1.2, 1.5, 2, 2.5, 3, 4, 5, 6, 8)  # each about a quarter more than the last
+_IN_A_DECADE = (1, 1.2, 1.5, 2, 2.5, 3, 4, 5, 6, 7, 8)
 _MOST_CLASSES = 9
 
 

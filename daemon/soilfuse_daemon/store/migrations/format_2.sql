@@ -47,7 +47,7 @@ CREATE TABLE waypoints (job TEXT NOT NULL, sample TEXT NOT NULL, PRIMARY KEY (jo
 CREATE TABLE lab_values (
     job TEXT NOT NULL,
     sample TEXT NOT NULL,
-    attribute TEXT NOT NULL,
+    attribute TEXT NOT NULL COLLATE NOCASE,
     value REAL NOT NULL,
     unit TEXT NOT NULL,
     method TEXT NOT NULL,
@@ -60,6 +60,9 @@ CREATE UNIQUE INDEX lab_values_standing ON lab_values (job, sample, attribute) W
 
 -- Digests of what has been imported, so that nothing is imported twice.
 CREATE TABLE imported (digest BLOB PRIMARY KEY) WITHOUT ROWID;
+
+-- What another store said of one of its jobs when it was last merged, as JSON.
+CREATE TABLE merged_jobs (origin TEXT NOT NULL, job TEXT NOT NULL, facts BLOB NOT NULL, PRIMARY KEY (origin, job));
 
 -- A row gets a new mark whenever it is marked again, by which the resolver knows that its work is out of date.
 CREATE TABLE stale (mark INTEGER PRIMARY KEY AUTOINCREMENT, measurement INTEGER NOT NULL UNIQUE);
