@@ -281,3 +281,8 @@ def test_totals_and_means_below_a_table_are_not_samples(tmp_path):
     )
     for table in (read_lab(lab), read_library(spectra)):
         assert (table.ids, "Mean, Total:" in table.notes[0]) == (["Max", "b"], True)
+
+
+def test_a_unit_in_full_width_brackets_is_a_unit(tmp_path):
+    lab = read_lab(save(tmp_path, "id,Clay（g/kg）,pH\n1,200,6\n2,300,7\n"))
+    assert lab.attributes == ["Clay", "pH"]

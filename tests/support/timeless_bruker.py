@@ -89,7 +89,7 @@ class TimelessBruker(Link):
                 self._after(4, lambda: self._status("Complete"))
 
     def _receive(self, timeout_s):
-        raise NotImplementedError
+        return b""
 
     def _close(self):
         pass

@@ -13,7 +13,7 @@ _UNIT = (
     r"(?:(?:wt|vol)\.? ?)?%(?: ?\w/\w)?|‰|pp[mb]|[a-zµμ]+(?:\(\+\)|\+|_c)? ?/ ?(?:100 ?)?[a-z]+[\d³²]?"
     r"|[a-zµμ]+[ .·][a-z]+\^?[-−⁻][\d¹²³]"
 )
-_WITH_UNIT = re.compile(rf"(.+?)(?: ?[(\[] ?({_UNIT}|-) ?[)\]]|,? ({_UNIT})|_?(%))", re.IGNORECASE)
+_WITH_UNIT = re.compile(rf"(.+?)(?: ?[(\[（［] ?({_UNIT}|-) ?[)\]）］]|,? ({_UNIT})|_?(%))", re.IGNORECASE)
 _SYSTEM = r"(gps|utm|wgs ?84|decimal|point|coords?|coordinate)?[ _.]?"
 _DEGREES = r"([\W_]*(dd|deg(rees)?|dec(imal)?|wgs ?84|point|n|e)){0,4}[\W_]*([(\[].*)?"  # and so not lat_sd
 COORDINATES = {
