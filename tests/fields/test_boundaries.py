@@ -197,3 +197,19 @@ def test_a_files_name_keeps_its_letters():
         file_name("Müller/北の畑: 2") == "Müller_北の畑_2"
         and file_name("Müller Straße", ascii_only=True) == "Muller_Strasse"
     )
+
+
+def test_a_driven_outline_leaves_no_crumbs(tmp_path):
+    turns = np.linspace(0, 2 * np.pi, 2000)
+    driven = 100 * np.column_stack([np.cos(turns), np.sin(turns)]) + np.random.default_rng(0).normal(0, 0.3, (2000, 2))
+    outline = BoundaryFile(geojson(tmp_path / "driven.geojson", (shapely.Polygon(driven), {}))).choose(NO_SCANS)
+    assert shapely.get_num_geometries(outline) == 1
+
+
+def test_parcels_that_are_joined_and_parts_that_are_left_out_are_told(tmp_path, caplog):
+    west = shapely.box(-6, -6, 30, 102).union(shapely.box(900, 0, 936, 108))
+    farm = geojson(
+        tmp_path / "farm.geojson", (west, {"name": "west"}), (shapely.box(30, -6, 66, 102), {"name": "east"})
+    )
+    BoundaryFile(farm).choose(FIELD.degrees)
+    assert "one field: west, east" in caplog.text and "33 % of the field's area" in caplog.text

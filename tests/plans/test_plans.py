@@ -176,6 +176,18 @@ def test_blank_ground_gets_the_mean_up_to_a_fifth_and_then_needs_a_stated_rate(t
     is_blank = np.isnan(lo)
     assert rates[is_blank] == pytest.approx(np.average(rates[~is_blank], weights=areas[~is_blank]), abs=1e-5)
     assert f"{areas[is_blank].sum():.3g} ha within the boundary are blank" in said
+    rows, said = prescribe(
+        job,
+        "--set",
+        f"least={np.quantile(rates, 0.8):.2f}",
+        "--format",
+        "isoxml",
+        "--out",
+        out := tmp_path / "plan.zip",
+    )
+    mean = np.average(numbers(rows, "rate")[~is_blank, 0], weights=areas[~is_blank])
+    assert f"get 0 t/ha, the field's mean of {mean:.3g} t/ha after" in said
+    assert isoxml_readers.by_python(out).lost / 1e5 == pytest.approx(mean, abs=1e-4)
     job = surveyed(tmp_path / "little", lambda places: places[:, 0] < 30)
     with pytest.raises(InputError, match=r"over a fifth.*--set blank="):
         prescribe(job)
@@ -211,6 +223,13 @@ def test_what_does_not_fit_the_rule_is_refused_and_the_advice_works(job, written
         rates = numbers(prescribe(job, *options)[0], "rate")
         if "density=1.2" in options:
             assert rates == pytest.approx(numbers(job.map()[0], "CEC") / 1.2, abs=1e-5)
+
+
+def test_a_rule_may_give_an_oxide_any_name(job):
+    (job.folder / "oxide.csv").write_text((job.folder / "lab.csv").read_text().replace("V (%)", "P2O5 (mg/kg)"))
+    job.run("lab", job.folder / "oxide.csv")
+    rule = RULE.replace('V = "%"', 'V = { unit = "mg/kg", attribute = "P2O5" }')
+    assert numbers(prescribe(job, rule=rule)[0], "rate").max() > 1
 
 
 def test_ph_in_calcium_chloride_is_not_taken_for_ph_in_water(job):

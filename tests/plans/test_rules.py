@@ -162,3 +162,22 @@ def test_a_formula_gives_each_cell_what_python_gives(text, cells):
 def test_any_text_is_a_formula_or_a_clear_refusal(text):
     with suppress(InputError):
         assert Formula(text, "The rate")({"a": np.ones(2), "b": 2.0}).dtype == float
+
+
+@pytest.mark.parametrize(
+    ("rate", "rates"),
+    [
+        ("2 if need > 1 else 0", [np.nan, 2]),
+        ("2 if need > 1 or pH > 9 else 0", [np.nan, 2]),
+        ("2 if pH > 6.5 and need > 1 else 0", [0, 2]),
+    ],
+)
+def test_soil_that_a_table_does_not_cover_has_no_rate_through_a_test_either(written, rate, rates):
+    rule = written(f'"{rate}"', "tables.need = { edges = { pH = [6.5] }, values = [nan, 2] }")
+    np.testing.assert_equal(rate_of(rule, {"pH": [6, 7]}), rates)
+
+
+@pytest.mark.parametrize(("target", "prnt"), [(70, 0.9), (700, 90), (0.7, 90), (70, -90)])
+def test_a_slip_in_a_shipped_rules_setting_is_refused(target, prnt):
+    with pytest.raises(InputError, match="takes 10 to"):
+        rate_of("lime-base-saturation", {"CEC": 80, "V": 50}, target=target, prnt=prnt)

@@ -1,5 +1,6 @@
 """A field's boundary, out of a file that may hold a whole farm's."""
 
+import logging
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,6 +13,9 @@ from soilfuse_daemon.fields.model.geometry import evenly
 from soilfuse_drivers.errors import InputError
 from soilfuse_drivers.scans import Array
 
+log = logging.getLogger(__name__)
+
+_CRUMB = 1e-3  # of a mended outline's area
 _SCANS_TRIED = 5000
 _LEAST_SHARE = 0.25  # of the best parcel's scans, or of their density: fewer are turns on the neighbour's headland
 _NEARLY_ALL = 0.8
@@ -52,12 +56,24 @@ class BoundaryFile:
                 f"No scan lies within the boundary{f' named {name}' if name else ''} in {self._path}. "
                 "Check that it is this job's field, and that a shapefile has its own .prj."
             )
-        parts = shapely.get_parts(
-            shapely.union_all(outlines if name else _surveyed(outlines[counts > 0], counts[counts > 0]))
-        )
+        taken = np.arange(len(parcels)) if name else np.flatnonzero(counts)
+        if not name:
+            taken = taken[_is_surveyed(outlines[taken], counts[taken])]
+            if len(taken) > 1:
+                log.warning(
+                    "The survey covers %d parcels of %s, which are taken as one field: %s. --field names one alone.",
+                    *(len(taken), self._path.name, _names([parcels[each] for each in taken])),
+                )
+        parts = shapely.get_parts(shapely.union_all(outlines[taken]))
         scanned = shapely.multipolygons(parts[np.unique(shapely.STRtree(parts).query(points, "intersects")[1])])
         # One name, or one feature, may cover fields all over the farm.
-        return shapely.union_all(parts[shapely.dwithin(parts, scanned, _NEAREST_PART_DEG)])
+        is_near = shapely.dwithin(parts, scanned, _NEAREST_PART_DEG)
+        if not is_near.all():
+            log.warning(
+                "%.0f %% of the field's area in %s lies far from any scan, in parts of its own, and is left out.",
+                *(100 * shapely.area(parts[~is_near]).sum() / shapely.area(parts).sum(), self._path.name),
+            )
+        return shapely.union_all(parts[is_near])
 
 
 def _read_parcels(path: Path) -> list[Parcel]:
@@ -72,7 +88,7 @@ def _read_parcels(path: Path) -> list[Parcel]:
     return parcels
 
 
-def _surveyed(outlines: Array, counts: Array) -> Array:
+def _is_surveyed(outlines: Array, counts: Array) -> Array:
     areas = shapely.area(outlines)
     # A file may have the farm's or the block's outline around its fields.
     outer, inner = shapely.STRtree(shapely.point_on_surface(outlines)).query(outlines, "contains")
@@ -80,7 +96,7 @@ def _surveyed(outlines: Array, counts: Array) -> Array:
     counts = np.where(np.isin(np.arange(len(counts)), outer[is_smaller]), 0, counts)
     best = counts.argmax()
     is_as_dense = counts / areas >= 2 * _LEAST_SHARE * counts[best] / areas[best]
-    return np.asarray(outlines[(counts >= _LEAST_SHARE * counts[best]) | is_as_dense])
+    return np.asarray((counts >= _LEAST_SHARE * counts[best]) | is_as_dense)
 
 
 def _named(parcels: list[Parcel], name: str, source: Path) -> list[Parcel]:
@@ -108,7 +124,13 @@ def _area_of(shape: shapely.Geometry | None) -> shapely.Geometry:
     if shape is None:
         return shapely.Polygon()
     if shape.geom_type in ("Polygon", "MultiPolygon"):
-        return shape if shape.is_valid else shapely.make_valid(shape, method="structure", keep_collapsed=False)
+        return shape if shape.is_valid else _mended(shape)
     if shape.geom_type in ("LineString", "LinearRing"):
         return _area_of(shapely.Polygon(shape) if shape.is_closed and len(shape.coords) > 3 else None)
     return shapely.union_all([_area_of(part) for part in getattr(shape, "geoms", ())])
+
+
+def _mended(shape: shapely.Geometry) -> shapely.Geometry:
+    """Without the crumbs that a receiver's jitter leaves along a driven edge."""
+    parts = shapely.get_parts(shapely.make_valid(shape, method="structure", keep_collapsed=False))
+    return shapely.multipolygons(parts[shapely.area(parts) > _CRUMB * shapely.area(parts).sum()])

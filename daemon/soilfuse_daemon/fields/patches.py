@@ -12,12 +12,16 @@ from soilfuse_drivers.scans import Array
 _TOLERANCE_M = 0.01
 
 
+def side_in_cells(grid: Grid, width_m: float) -> int:
+    return ceil(width_m / grid.cell_m - 1e-9)
+
+
 def without_slivers(grid: Grid, classes: Array, narrowest_m: float) -> Array:
     """Each cell's class, or the nearest patch's where no square of that width fits into its own.
 
     Classes are ordered, such as rates, and a field with no room for any square gets their median.
     """
-    side = ceil(narrowest_m / grid.cell_m - 1e-9)
+    side = side_in_cells(grid, narrowest_m)
     if side < 2:
         return classes
     raster = grid.raster()
@@ -36,8 +40,7 @@ def without_slivers(grid: Grid, classes: Array, narrowest_m: float) -> Array:
 
 def dissolved(grid: Grid, classes: Array, narrowest_m: float) -> tuple[Array, Array]:
     """Polygons in metres, and the class of each. One that is too narrow joins the neighbour that it borders most."""
-    shapes, values = grid.shapes(), np.unique(classes)
-    polygons, own = _by_class(shapes, classes, values)
+    polygons, own = by_class(grid.shapes(), classes)
     is_narrow = shapely.is_empty(shapely.buffer(polygons, _TOLERANCE_M - narrowest_m / 2))
     while is_narrow.any():
         wide, narrow = np.flatnonzero(~is_narrow), np.flatnonzero(is_narrow)
@@ -49,10 +52,12 @@ def dissolved(grid: Grid, classes: Array, narrowest_m: float) -> tuple[Array, Ar
             break
         for pair in pairs:
             own[narrow[sliver[pair]]], is_narrow[narrow[sliver[pair]]] = own[wide[neighbour[pair]]], False
-    return _by_class(polygons, own, values)
+    return by_class(polygons, own)
 
 
-def _by_class(shapes: Array, classes: Array, values: Array) -> tuple[Array, Array]:
+def by_class(shapes: Array, classes: Array) -> tuple[Array, Array]:
+    """Those of one class that touch become one polygon."""
+    values = np.unique(classes)
     areas = np.array([united(shapes[classes == value]) for value in values], object)
     polygons, area = shapely.get_parts(areas, return_index=True)
     is_real = shapely.area(polygons) > _TOLERANCE_M**2

@@ -85,20 +85,33 @@ def _is_number(node: ast.AST) -> bool:
 
 
 class _ColumnEvaluator(SimpleEval):  # type: ignore[misc]
-    """A test is 1 or 0 for each cell, so both branches of a choice are worked out."""
+    """A test is 1 or 0 for each cell, or NaN if it rests on a NaN. Both branches of a choice are worked out."""
 
     def __init__(self, values: Mapping[str, Array | float]) -> None:
         super().__init__(_OPERATORS, FUNCTIONS, dict(values))
         self.nodes[ast.Constant] = lambda node: np.float64(node.value)
-        self.nodes[ast.IfExp] = lambda node: np.where(*map(self._eval, (node.test, node.body, node.orelse)))
+        self.nodes[ast.IfExp] = lambda node: _choice(*map(self._eval, (node.test, node.body, node.orelse)))
         self.nodes[ast.Compare], self.nodes[ast.BoolOp] = self._compare, self._combine
 
     def _compare(self, node: ast.Compare) -> Array:
         sides = pairwise(map(self._eval, (node.left, *node.comparators)))
-        return np.asarray(
-            reduce(np.logical_and, (_OPERATORS[type(op)](*pair) for op, pair in zip(node.ops, sides))), float
+        tests = (
+            np.where(np.isnan(left) | np.isnan(right), np.nan, _OPERATORS[type(op)](left, right))
+            for op, (left, right) in zip(node.ops, sides)
         )
+        return reduce(_both, tests)
 
     def _combine(self, node: ast.BoolOp) -> Array:
-        combine = np.logical_and if isinstance(node.op, ast.And) else np.logical_or
-        return np.asarray(reduce(combine, map(self._eval, node.values)), float)
+        return reduce(_both if isinstance(node.op, ast.And) else _either, map(self._eval, node.values))
+
+
+def _choice(test: Array, if_true: Array | float, if_false: Array | float) -> Array:
+    return np.where(np.isnan(test), np.nan, np.where(test, if_true, if_false))
+
+
+def _both(first: Array, second: Array) -> Array:
+    return _choice(first, _choice(second, 1.0, 0.0), 0.0)
+
+
+def _either(first: Array, second: Array) -> Array:
+    return _choice(first, 1.0, _choice(second, 1.0, 0.0))

@@ -12,21 +12,30 @@ from soilfuse_daemon.plans.rule_file import Input
 from soilfuse_drivers.errors import InputError
 
 _OXIDE = re.compile(r"P2O5|K2O|MgO|CaO|SO3", re.IGNORECASE)
+_ELEMENTS = ("p", "k", "mg", "ca", "s")
 _OF_THE_SOIL = "ph"  # which some labs write as a unit
 
 
 def checked_factor(rule: Rule, name: str, model: AttributeModel) -> float:
     """What turns the attribute's values into the unit of the rule's input of this name."""
     wanted = rule.inputs[name]
-    if _oxide(name) != _oxide(f"{model.name} {model.unit}"):
+    if _oxide(f"{_nutrient(rule, name)} {wanted.unit}") != _oxide(f"{model.name} {model.unit}"):
         raise InputError(
-            f"{rule.name} takes {name}, and the job has {model.name}: one is the element and the other its oxide. "
+            f"{rule.name} takes {_nutrient(rule, name)}, and the job has {model.name}: "
+            "one is the element and the other its oxide. "
             "Convert the lab's values (P₂O₅ is 2.29 × P, and K₂O is 1.20 × K), or write the rule for them."
         )
     factor = _unit_factor(rule, name, wanted, model)
     _check_method(rule, wanted, model)
     _check_depth(rule, wanted, model)
     return factor
+
+
+def _nutrient(rule: Rule, name: str) -> str:
+    """What the rule's writer meant: the input's name if that is chemical, and otherwise the attribute in the file."""
+    written = rule.file.inputs[name]
+    is_chemical = _oxide(name) or name.casefold() in _ELEMENTS
+    return name if is_chemical or isinstance(written, str) else written.attribute or name
 
 
 def _oxide(text: str) -> bool:

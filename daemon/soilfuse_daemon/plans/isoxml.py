@@ -14,8 +14,8 @@ import shapely
 
 from soilfuse_daemon import __version__
 from soilfuse_daemon.fields.grid import M2_A_HECTARE, Raster
-from soilfuse_daemon.plans.application import rate_raster
 from soilfuse_daemon.plans.plan import Plan
+from soilfuse_daemon.plans.rate_raster import rate_raster
 from soilfuse_daemon.store.jobs import JobDetails
 from soilfuse_drivers.errors import InputError
 from soilfuse_drivers.io.output import replacing

@@ -138,7 +138,7 @@ def _line_in(size: float) -> float:
 
 def _column_widths(rows: Sequence[Sequence[str]], room_in: float) -> list[float]:
     """As wide as their texts. If that is too wide, the widest are narrowed, and wrap."""
-    longest = [sorted(column, key=len)[-4:] for column in zip(*rows)]
+    longest = [[column[0], *sorted(dict.fromkeys(column), key=len)[-20:]] for column in zip(*rows)]
     widths_in = [max(text_width_in(text, TEXT_SIZE, "bold") for text in texts) + 0.02 for texts in longest]
     room_in -= _GAP_IN * (len(widths_in) - 1)
     for count, width_in in enumerate(sorted(widths_in)):

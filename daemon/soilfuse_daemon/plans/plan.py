@@ -72,11 +72,8 @@ class Plan:
         if (rates == 0).any():
             sentences.append(f"{hectares_text(hectares[rates == 0].sum())} get none.")
         if self.is_blank.any():
-            whose = "as stated" if isinstance(self.rule.file.blank, float) else "the field's mean"
             blank = hectares_text(hectares[self.is_blank].sum())
-            sentences.append(
-                f"{blank} within the boundary are blank, and get {self.rate_text(self.blank_rate)}, {whose}."
-            )
+            sentences.append(f"{blank} within the boundary are blank, and get {self._blank_rate_text()}.")
         if self.grid.boundary is None:
             sentences.append("There is no boundary, so only the mapped ground gets a rate.")
         if self.weak_inputs:
@@ -88,6 +85,12 @@ class Plan:
         if aside:
             sentences.append(f"The maps set aside {listed(aside)}, so no rate follows that result.")
         return sentences
+
+    def _blank_rate_text(self) -> str:
+        rate, mean = self.rate_text(self.blank_rate), self.rate_text(self.mean_rate)
+        if isinstance(self.rule.file.blank, float):
+            return f"{rate}, as stated"
+        return f"{rate}, the field's mean" + ("" if rate == mean else f" of {mean} after the rule's least and step")
 
 
 def hectares_text(hectares: float) -> str:
@@ -113,7 +116,7 @@ def make_plan(mapper: Mapper, rule: Rule) -> Plan:
     values = {name: each.values for name, each in inputs.items()}
     rates = _checked(rule, values)
     means = {name: np.average(column, weights=mapped.hectares) for name, column in values.items()}
-    mean_rate = float(rule.within_limits(np.average(rates, weights=mapped.hectares)))
+    mean_rate = round(float(np.average(rates, weights=mapped.hectares)), 6)
     grid = whole_field(mapped)
     cells = mapped.find(grid.centres)
     blank_rate = _blank_rate(rule, mean_rate, float(grid.hectares[cells < 0].sum()), float(grid.hectares.sum()))
@@ -154,7 +157,7 @@ def _blank_rate(rule: Rule, mean_rate: float, blank_ha: float, field_ha: float) 
             f"{hectares_text(blank_ha)} of the boundary's {hectares_text(field_ha)} are blank, which is over a fifth. "
             f"State their rate, as --set blank=RATE. The mean of the mapped ground is {mean_rate:.3g} {rule.unit.text}."
         )
-    return rule.file.blank if isinstance(rule.file.blank, float) else mean_rate
+    return rule.file.blank if isinstance(rule.file.blank, float) else float(rule.within_limits(np.array(mean_rate)))
 
 
 def _bounds(rule: Rule, inputs: Mapping[str, Bounded], rates: Array) -> tuple[Array, Array]:

@@ -8,9 +8,10 @@ import numpy as np
 from soilfuse_daemon.fields.files.layer import Field, Layer
 from soilfuse_daemon.fields.files.writers import check_format, write_layer
 from soilfuse_daemon.fields.map_files import PICTURES, RASTERS, write_cells
-from soilfuse_daemon.plans.application import rate_raster, rate_zones
 from soilfuse_daemon.plans.isoxml import write_isoxml
 from soilfuse_daemon.plans.plan import Plan
+from soilfuse_daemon.plans.rate_raster import rate_raster
+from soilfuse_daemon.plans.rate_zones import rate_zones
 from soilfuse_daemon.store.jobs import JobDetails
 from soilfuse_drivers.errors import InputError
 
@@ -32,12 +33,7 @@ def write_plan(plan: Plan, details: JobDetails, path: Path, stated: Format | Non
         write_isoxml(plan, job, details, 1 if stated == "isoxml-1" else 2, path)
         return f"Wrote {path}. Unpack its TASKDATA folder at the top of the terminal's USB stick."
     if ending == ".zip":
-        zones = rate_zones(plan, width_m)
-        write_layer(Layer(name, [rate], zip(plan.grid.in_degrees(zones.polygons), zones.rates[:, None]), "zones"), path)
-        words = f"Wrote {path}: a shapefile of {len(zones.rates)} zones in {unit}, for a spread of {width_m:g} m."
-        if zones.correction != 1:
-            words += f" To keep the total without the slivers, its rates are {zones.correction:.1%} of the rule's."
-        return words
+        return _write_zones(plan, name, rate, path, width_m)
     if ending in PICTURES:
         from soilfuse_daemon.plans.report import draw_plan
 
@@ -56,3 +52,18 @@ def write_plan(plan: Plan, details: JobDetails, path: Path, stated: Format | Non
         }
         write_cells(plan.grid, name, list(columns), list(columns.values()), path)
     return f"Wrote {path}."
+
+
+def _write_zones(plan: Plan, name: str, rate: Field, path: Path, width_m: float) -> str:
+    zones = rate_zones(plan.grid, plan.rates.values, width_m)
+    write_layer(Layer(name, [rate], zip(plan.grid.in_degrees(zones.polygons), zones.rates[:, None]), "zones"), path)
+    words = (
+        f"Wrote {path}: a shapefile of {len(zones.rates)} zones, for a spread of {width_m:g} m. "
+        f"They differ from the cells' rates by {plan.rate_text(zones.departure)} on average."
+    )
+    if not zones.keeps_tonnes:
+        words += (
+            f" THEY HOLD {plan.total_text(zones.share * plan.total)}, NOT {plan.total_text(plan.total)}: no zones that "
+            "wide, at the plan's rates, come closer. Try a smaller --width, `step` or `least`."
+        )
+    return words

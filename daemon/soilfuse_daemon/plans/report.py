@@ -26,6 +26,8 @@ from soilfuse_drivers.scans import Array
 _TALLEST_MAP_IN, _SMALLEST_MAP_IN = 6.0, 2.5
 _ROW_IN, _TEXT_BELOW_IN = 0.25, 2.0
 _NO_RATE = (0.93, 0.92, 0.89, 1.0)
+_NOT_MAPPED = (0.72, 0.7, 0.66, 1.0)
+_FEWEST_SHADES = 5
 _LAB_COLUMNS = 5  # in one table
 _CLEAR_GAIN = 0.7  # of the error of the field's mean
 
@@ -169,12 +171,14 @@ def _plan_page(pages: Pages, plan: Plan) -> None:
     colours = _shades("GnBu", shown, count)
     if classes.labels[0] == "None":
         colours[0] = _NO_RATE
+    labels = [*classes.labels, f"Not mapped: {plan.rate_text(plan.blank_rate)}"]
+    shown, colours, count = np.where(plan.is_blank, count, shown), np.vstack([colours, _NOT_MAPPED]), count + 1
     doubted = {sample for each in plan.maps.maps for sample in each.verdict.doubted()}
     pages.new_page()
     pages.heading(f"{plan.rule.file.product} ({unit.text})")
     _draw(pages, FieldDrawing(plan.maps.evidence, plan.grid, doubted), shown, colours)
     areas, totals = (_totals(shown, each, count) for each in (hectares, rates * hectares * unit.per_hectare / 1000))
-    rows = [[classes.labels[number], f"{area:.2f}", f"{totals[number]:.2f}"] for number, area in areas.items()]
+    rows = [[labels[number], f"{area:.2f}", f"{totals[number]:.2f}"] for number, area in areas.items()]
     headings = [f"Rate ({unit.text})", "Hectares", "Cubic metres" if unit.is_liquid else "Tonnes"]
     swatches: list[ColorType] = [tuple(colours[number]) for number in areas]
     pages.table(headings, [*rows, ["All", f"{plan.hectares:.2f}", f"{plan.total:.2f}"]], (1, 2), swatches)
@@ -252,9 +256,10 @@ def _mark_bags(drawing: FieldDrawing, axes: Axes) -> None:
 
 
 def _shades(name: str, shown: Array, count: int) -> Array:
-    """From light to dark over the classes that the map has."""
+    """From light to dark over the classes that the map has. Few classes get like shades, since they differ little."""
     first, last = np.nanmin(shown), np.nanmax(shown)
-    return np.asarray(colormaps[name](np.interp(np.arange(count), (first - 0.5, last + 0.5), (0.1, 0.9))))
+    middle, half = (first + last) / 2, max(last - first + 1, _FEWEST_SHADES) / 2
+    return np.asarray(colormaps[name](np.interp(np.arange(count), (middle - half, middle + half), (0.1, 0.9))))
 
 
 def _totals(shown: Array, amounts: Array, count: int) -> dict[int, float]:

@@ -56,6 +56,7 @@ class Rule:
         self.inputs = {key: Input(each) if isinstance(each, str) else each for key, each in written.inputs.items()}
         self.constants: dict[str, float] = {}
         self._take_sources(sources)
+        self._check_ranges()
         self._tables = {key: _Classes(table, f"{name}: the table {key}") for key, table in written.tables.items()}
         rate, strength = written.rate, written.strength or 100.0
         self._rate = (
@@ -96,6 +97,16 @@ class Rule:
                 self.inputs[key] = msgspec.structs.replace(self.inputs[key], attribute=source)
         if not self.inputs:
             raise InputError(f"{self.name} has no input left that varies over the field. List one under [inputs].")
+
+    def _check_ranges(self) -> None:
+        for key, (least, most) in self.file.ranges.items():
+            if key not in self.settings:
+                raise InputError(f'{self.name} has a range for "{key}", which is none of its settings.')
+            if not least <= self.settings[key] <= most:
+                raise InputError(
+                    f"{key} is {self.settings[key]:g}, and {self.name} takes {least:g} to {most:g}. "
+                    "Its file says in what unit."
+                )
 
     def _check_names(self, strength: Formula) -> None:
         plain = [*self.settings, *self.constants, *self.inputs]

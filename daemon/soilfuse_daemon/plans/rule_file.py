@@ -38,6 +38,7 @@ class RuleFile(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     rate: str | float | Table
     inputs: dict[str, str | Input]
     settings: dict[str, float | Literal["required"]] = {}
+    ranges: dict[str, tuple[float, float]] = {}
     tables: dict[str, Table] = {}
     strength: str | Positive | None = None
     least: Rate | None = None
