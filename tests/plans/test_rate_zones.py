@@ -40,3 +40,10 @@ def test_specks_that_no_zone_can_hold_are_owned_up_to():
     zones = rate_zones(GRID, rates, 36)
     assert set(zones.rates) <= {0, 1.2} and not zones.keeps_tonnes
     assert zones.share == pytest.approx(zones.rates @ shapely.area(zones.polygons) / (25 * rates.sum()))
+
+
+def test_ground_that_needs_none_gets_none():
+    rates = np.maximum(field_rates(0, 1e-6) - 1.8, 0)
+    zones = rate_zones(GRID, rates, 12)
+    own = zones.rates[shapely.STRtree(zones.polygons).nearest(shapely.points(GRID.centres))]
+    assert np.mean(own[rates == 0] == 0) > 0.9 and own.sum() == pytest.approx(rates.sum(), rel=0.01)

@@ -16,6 +16,7 @@ from soilfuse_daemon.fields.patches import by_class, dissolved, side_in_cells, w
 from soilfuse_drivers.scans import Array
 
 _CLASS_COUNTS = (12, 9, 7, 6, 5, 4, 3, 2)
+_NEARLY_ALL = 0.9  # of a zone: if so much needs none, the zone gets none
 _CLOSE_ENOUGH = 0.008  # of the plan's tonnes
 
 
@@ -44,13 +45,13 @@ def rate_zones(grid: Grid, rates: Array, width_m: float) -> RateZones:
 
 
 def _classings(grid: Grid, rates: Array, width_m: float) -> Iterator[Array]:
-    """Each cell's class. Fine classes on a steep slope are all slivers, so coarser ones may be the closer."""
+    """Each cell's class, where none is one. On a steep slope fine classes are slivers, so coarse ones may be closer."""
     levels, own = np.unique(rates, return_inverse=True)
     if len(levels) <= max(_CLASS_COUNTS):
         yield own
     smooth = _averaged(grid, rates, side_in_cells(grid, width_m))
     for count in _CLASS_COUNTS:
-        yield np.digitize(smooth, np.linspace(smooth.min(), smooth.max(), count + 1)[1:-1])
+        yield np.where(rates == 0, 0, np.digitize(smooth, np.linspace(smooth.min(), smooth.max(), count + 1)[:-1]))
 
 
 def _averaged(grid: Grid, rates: Array, side: int) -> Array:
@@ -83,6 +84,9 @@ def _zones(grid: Grid, rates: Array, classes: Array, width_m: float) -> RateZone
     is_scrap = np.isnan(means)  # of a cell that the boundary cuts in two
     means[is_scrap] = rates[shapely.STRtree(centres).nearest(polygons[is_scrap])]
     hectares, planned = shapely.area(polygons) / M2_A_HECTARE, float(rates @ grid.hectares)
+    means[_means(grid, rates == 0, zone, len(polygons)) >= _NEARLY_ALL] = 0
+    if means.any():
+        means *= planned / (means @ hectares)
     levels = np.unique([float(f"{rate:.4g}") for rate in np.unique(rates)])
     own = _on_levels(means, levels, hectares, planned)
     share = float(own @ hectares) / planned if planned else 1.0
