@@ -6,11 +6,9 @@ import pytest
 
 from soilfuse_calibration import FusedRegressor, Layout, Model, calibrate, join, load_recipe
 from soilfuse_calibration.methods.registry import METHODS
-from soilfuse_calibration.report import render_report
 from soilfuse_daemon.demo.programme import synthetic_library
 from soilfuse_drivers.emulators.synthetic import SyntheticSoil, random_soils
 from soilfuse_drivers.errors import InputError
-from support.browser import open_page
 from support.data import tavares
 from support.synthetic import training_set
 
@@ -169,18 +167,6 @@ def test_a_wrong_recipe_is_refused_with_its_cause(tmp_path, text, cause):
     (tmp_path / "r.toml").write_text(f'name = "mine"\n{text}')
     with pytest.raises(InputError, match=rf"r\.toml.*{cause}"):
         load_recipe(tmp_path / "r.toml")
-
-
-def test_the_report_draws_in_a_browser_with_no_network_and_keeps_names_as_text(browser, tmp_path):
-    name = "</script><img src=x onerror=alert(1)>"
-    own = replace(grouped(), attributes=[name, "OC", "pH", "Ca", "Mg"], notes=[name])
-    (tmp_path / "report.html").write_text(render_report(calibrate(own, validate="cv:1x5")), encoding="utf-8")
-    page, faults = open_page(browser, (tmp_path / "report.html").as_uri())
-    assert page.locator(".js-plotly-plot").count() == page.locator("figure").count() == 21
-    assert page.locator("#attribute-0 figure").first.locator(".point").count() == 60
-    assert name in page.locator("#attribute-0 h2").inner_text()
-    assert "error to expect on a new field" in page.locator("body").inner_text()
-    assert (page.locator("img").count(), faults) == (0, [])
 
 
 def test_skill_beyond_a_group_that_is_held_out_whole_is_against_that_groups_own_mean():

@@ -56,9 +56,13 @@ def score(predicted: Array, measured: Array, rows: Array) -> Scores:
         bias=float(np.nanmean(predicted - measured)),
         r2=r_squared(predicted, measured),
         rpd=rpd,
-        rpd_class=next(name for least, name in _RPD_CLASSES if rpd >= least),
+        rpd_class=rpd_class(rpd),
         rpiq=float(np.subtract(*np.quantile(values, [0.75, 0.25]))) / error,
     )
+
+
+def rpd_class(rpd: float) -> str:
+    return next(name for least, name in _RPD_CLASSES if rpd >= least)
 
 
 def relative_improvement(error: float, best_single_error: float) -> float:

@@ -7,7 +7,7 @@ from string import Template
 import msgspec
 
 from soilfuse_calibration.plotly_script import plotly_script
-from soilfuse_calibration.report import charts, tables
+from soilfuse_calibration.report import charts, tables, verdicts
 from soilfuse_calibration.validation.calibration import Calibration
 
 
@@ -17,11 +17,12 @@ def render_report(calibration: Calibration) -> str:
     for column, attribute in enumerate(model.attributes_):
         figures = "".join(_figure(*chart) for chart in charts.for_attribute(calibration, column))
         sections.append(
-            f'<section id="attribute-{column}"><h2>{escape(tables.title(attribute))}</h2>'
+            f'<section id="attribute-{column}"><h2>{escape(verdicts.title(attribute))}</h2>'
             f"{tables.attribute_details(calibration, column)}<div class=figures>{figures}</div></section>"
         )
     return Template(files(__name__).joinpath("report.html").read_text(encoding="utf-8")).substitute(
-        lead=escape(tables.lead(calibration)),
+        lead=escape(verdicts.lead(calibration)),
+        expectations=tables.expectations(calibration),
         summary=tables.summary(calibration),
         methods=tables.methods(calibration),
         groups=tables.groups(calibration),

@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from soilfuse_calibration.report.tables import title
+from soilfuse_calibration.estimators.cross_validation import HeldOut
+from soilfuse_calibration.report.verdicts import title
 from soilfuse_calibration.validation.calibration import Calibration
 from soilfuse_calibration.validation.method_scores import CHOSEN
 from soilfuse_drivers.scans import SENSOR_NAMES, Array, Sensor
@@ -35,7 +36,10 @@ _COLOURS = [
 
 def for_attribute(calibration: Calibration, column: int) -> Iterator[Chart]:
     if np.isfinite(calibration.held_out.targets[:, column]).any():
-        yield "Predicted against measured, held out. Crosses were rejected.", _predicted(calibration, column)
+        yield (
+            "Predicted against measured, held out. Crosses were rejected, in at least one repeat.",
+            _predicted(calibration, column),
+        )
     choices = calibration.model.regressor_.attribute_fits_[column].choices
     curves = [
         _trace(
@@ -75,9 +79,7 @@ def scan_time(calibration: Calibration) -> Iterator[Chart]:
 def _predicted(calibration: Calibration, column: int) -> Figure:
     held_out, data = calibration.held_out, calibration.data
     measured, predicted = held_out.targets[:, column], held_out.predictions[CHOSEN][:, column]
-    firsts = np.unique(held_out.rows, return_index=True)[1]
-    shown = firsts[np.isfinite(measured[firsts])]
-    shown = shown[:: -(-len(shown) // _MOST_POINTS)]
+    shown = _one_prediction_each(held_out, np.isfinite(measured))
     few_groups = data.groups is not None and len(set(data.groups)) <= _MOST_GROUPS
     groups = data.groups[held_out.rows[shown]] if few_groups and data.groups is not None else np.full(len(shown), "")
     ends = np.array([measured[shown].min(), measured[shown].max()])
@@ -101,6 +103,14 @@ def _predicted(calibration: Calibration, column: int) -> Figure:
         _trace(ends, ends, mode="lines", line={"color": "#999", "width": 1}, showlegend=False, hoverinfo="skip")
     )
     return _figure(traces, f"Measured {escape(title(calibration.model.attributes_[column]))}", "Predicted")
+
+
+def _one_prediction_each(held_out: HeldOut, is_measured: Array) -> Array:
+    """Of a sample's repeats, one that was rejected if any was, as in the list of outliers. Thinning spares those."""
+    rejected_first = np.flatnonzero(is_measured)[np.argsort(~held_out.rejected[is_measured], kind="stable")]
+    each = rejected_first[np.unique(held_out.rows[rejected_first], return_index=True)[1]]
+    is_kept = np.arange(len(each)) % -(-len(each) // _MOST_POINTS) == 0
+    return np.asarray(each[is_kept | held_out.rejected[each]])
 
 
 def _selected(calibration: Calibration, sensor: Sensor, positions: Array) -> Figure:

@@ -1,4 +1,4 @@
-"""The report's words and tables. The terminal's summary shares the first of them."""
+"""The report's tables. The terminal's summary shares the first of them."""
 
 from collections.abc import Iterable, Sequence
 from html import escape
@@ -6,51 +6,18 @@ from html import escape
 import numpy as np
 
 from soilfuse_calibration.methods.registry import METHODS
-from soilfuse_calibration.runtime.model_info import Attribute
+from soilfuse_calibration.report.verdicts import NO_SKILL, is_withheld, title, verdict
 from soilfuse_calibration.runtime.notes import listed
 from soilfuse_calibration.validation.calibration import Calibration
 from soilfuse_calibration.validation.method_scores import CHOSEN
 from soilfuse_drivers.scans import SENSOR_NAMES
 
-NO_SKILL = "no skill: withheld"
-_FEW_SAMPLES = 30
 _LARGE_ERROR = 3.5  # times the RMSE
-
-
-def title(attribute: Attribute) -> str:
-    return f"{attribute.name} ({attribute.unit})" if attribute.unit else attribute.name
-
-
-def lead(calibration: Calibration) -> str:
-    model = calibration.model
-    sensors = " and ".join(SENSOR_NAMES[sensor] for sensor in model.layout.sensors)
-    synthetic = "synthetic " if calibration.data.library.provenance.synthetic else ""
-    coverage = f" The 90 % intervals covered {100 * calibration.coverage:.0f} %." if calibration.coverage else ""
-    caution = " With so few samples, these scores are rough." if len(calibration.data.ids) < _FEW_SAMPLES else ""
-    return (
-        f"{len(calibration.data.ids)} {synthetic}samples, {sensors}, recipe {model.regressor_.recipe_.name}. "
-        f"Validation: {calibration.validation}. The domain check rejected "
-        f"{100 * calibration.rejected_share:.1f} % of held-out samples.{coverage}{caution}{_reach(calibration)}"
-    )
-
-
-def _reach(calibration: Calibration) -> str:
-    area = calibration.area
-    if area is None:
-        return ""
-    if skilled := area.elsewhere[calibration.model.layout.heads[0]]:
-        reach = f" Away from these samples' fields, the model gives {listed(skilled, 30)}, with wider intervals."
-    else:
-        reach = " The model has shown no skill on new fields, so it rejects soil from outside these samples' own."
-    if area.fails_elsewhere:
-        unknown = "Soil with no position" if area.circles else "With no positions to go by, all soil"
-        reach += f" {unknown} counts as from a new field, unless --library-field names one of {area.describe_fields()}."
-    return reach
 
 
 def summary_rows(calibration: Calibration) -> list[dict[str, str]]:
     """One row an attribute, by heading."""
-    scores, head = calibration.scores, calibration.model.layout.heads[0]
+    scores = calibration.scores
     least_squares = next((name for name in ("ls3", "ls2") if name in scores), None)
     rows, local_scores = [], calibration.local_scores
     for attribute in calibration.model.attributes_:
@@ -71,21 +38,30 @@ def summary_rows(calibration: Calibration) -> list[dict[str, str]]:
                 row["Beyond group"] = f"{own.skill_beyond_group:.2f}"
         if new := calibration.new_group_scores.get(attribute.name):
             row["New-group RMSE"] = _number(new.rmse)
-        verdict = own.rpd_class if own else "not validated"
         if local := local_scores.get(attribute.name):
             row |= {"Local RMSE": _number(local.rmse), "Local mean's": _number(local.rmse_of_the_mean)}
-            is_better = local.rmse < local.rmse_of_the_mean
-            verdict = f"locally {local.rpd_class}" if is_better else "locally no better than the mean"
-        rows.append(row | {"Verdict": verdict if head in attribute.skilled else NO_SKILL})
+        rows.append(row | {"Verdict": verdict(calibration, attribute)})
     headings = max(rows, key=len)
     return [{heading: row.get(heading, "") for heading in headings} for row in rows]
 
 
+def expectations(calibration: Calibration) -> str:
+    """Narrow enough for a phone."""
+    area, head = calibration.area, calibration.model.layout.heads[0]
+    rows = []
+    for attribute, row in zip(calibration.model.attributes_, summary_rows(calibration)):
+        elsewhere = row.get("New-group RMSE") or "unknown"
+        if row["Verdict"] == NO_SKILL or (area and attribute.name not in area.elsewhere[head]):
+            elsewhere = "withheld"
+        own = (row["Attribute"], row["Verdict"], row.get("Local RMSE") or row.get("RMSE", ""), elsewhere)
+        rows.append([(text, "warning" if text == NO_SKILL else "") for text in own])
+    return _table(["Attribute", "Verdict", "Error in these fields", "On a new field"], rows, "fitted")
+
+
 def summary(calibration: Calibration) -> str:
     rows = summary_rows(calibration)
-    return _table(
-        list(rows[0]), [[(text, "warning" if text == NO_SKILL else "") for text in row.values()] for row in rows]
-    )
+    headings = [heading for heading in rows[0] if heading != "Verdict"]
+    return _table(headings, [[(row[heading], "") for heading in headings] for row in rows])
 
 
 def methods(calibration: Calibration) -> str:
@@ -122,7 +98,11 @@ def attribute_details(calibration: Calibration, column: int) -> str:
         )
     if fit.residual_correlation is not None:
         lines.append(f"The two sensors' residuals correlate at {fit.residual_correlation:.2f}.")
-    return f"<p>{escape(' '.join(lines))}</p>"
+    attribute = calibration.model.attributes_[column]
+    opening = f"<p>Verdict: {escape(verdict(calibration, attribute))}.</p>"
+    if is_withheld(calibration, attribute):
+        opening = '<p class="warning">Withheld: it showed no skill, so the model gives no value for it.</p>'
+    return f"{opening}<p>{escape(' '.join(lines))}</p>"
 
 
 def outliers(calibration: Calibration) -> str:
@@ -144,10 +124,10 @@ def _number(value: float | None, form: str = ".3g") -> str:
     return "" if value is None else format(value, ".0f" if abs(value) >= 100 else form)
 
 
-def _table(headings: Sequence[str], rows: Iterable[Sequence[tuple[str, str]]]) -> str:
+def _table(headings: Sequence[str], rows: Iterable[Sequence[tuple[str, str]]], layout: str = "scroll") -> str:
     """Each cell is its text and its CSS class."""
     head = "".join(f"<th>{escape(heading)}</th>" for heading in headings)
     body = "".join(
         "<tr>" + "".join(f'<td class="{kind}">{escape(text)}</td>' for text, kind in row) + "</tr>" for row in rows
     )
-    return f"<div class=scroll><table><tr>{head}</tr>{body}</table></div>"
+    return f"<div class={layout}><table><tr>{head}</tr>{body}</table></div>"

@@ -192,7 +192,8 @@ def _print_summary(calibration: "Calibration") -> None:
     from rich.console import Console
     from rich.table import Table
 
-    from soilfuse_calibration.report.tables import lead, summary_rows
+    from soilfuse_calibration.report.tables import summary_rows
+    from soilfuse_calibration.report.verdicts import lead
     from soilfuse_calibration.runtime.notes import listed
 
     o.print_notes(calibration.data.notes)
