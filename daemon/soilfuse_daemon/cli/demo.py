@@ -1,12 +1,15 @@
 """demo."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Option, Typer
 
 from soilfuse_daemon.cli import options as o
 from soilfuse_drivers.errors import InputError
+
+if TYPE_CHECKING:
+    from soilfuse_daemon.core.config import Mqtt
 
 app = Typer()
 
@@ -27,6 +30,9 @@ def demo(
     ] = None,
     broker: Annotated[
         str | None, Option(metavar="HOST:PORT", help="By default, the demo starts one on loopback.")
+    ] = None,
+    broker_from: Annotated[
+        Path | None, Option(help="Use the broker of this station.toml, with its login and TLS.")
     ] = None,
     state: Annotated[
         Path | None, Option(help="Keep the store here, and carry on from it. By default, a temporary folder.")
@@ -58,9 +64,7 @@ def demo(
     from soilfuse_daemon.demo import DemoOptions, programme, run_demo
     from soilfuse_drivers.io.text import read_bytes
 
-    host, _, port = (broker or "").rpartition(":")
-    if broker and not (host and port.isdecimal() and 0 < int(port) < 65536):
-        raise InputError(f'--broker is "{broker}". Give HOST:PORT, such as 127.0.0.1:1883.')
+    mqtt = _broker(broker, broker_from)
     if (
         (lab and model)
         or bool(lab) > bool(visnir or xrf)
@@ -86,12 +90,11 @@ def demo(
         played = programme.synthetic_programme(model_bytes)
     service.log_to_stderr()
     with nullcontext(str(state)) if state else tempfile.TemporaryDirectory(prefix="soilfuse-demo-") as folder:
-        address = (host.strip("[]"), int(port)) if broker else None
         chosen = DemoOptions(
             Path(folder),
             mode,
             samples,
-            address,
+            mqtt,
             not no_web,
             fixed_time,
             manual,
@@ -108,3 +111,21 @@ def demo(
             lambda result: print(result_line(msgspec.to_builtins(result)), flush=True),
             service.stop_on_signals(),
         )
+
+
+def _broker(address: str | None, config_path: Path | None) -> "Mqtt | None":
+    """Only the broker is taken from a configuration, so the demo cannot reach its instruments."""
+    from soilfuse_daemon.core.config import Mqtt, load_config
+
+    if address and config_path:
+        raise InputError("Give --broker or --broker-from, and not both.")
+    if config_path:
+        if mqtt := load_config(config_path).mqtt:
+            return mqtt
+        raise InputError(f"{config_path} names no broker. Add its [mqtt] section.")
+    if not address:
+        return None
+    host, _, port = address.rpartition(":")
+    if not (host and port.isdecimal() and 0 < int(port) < 65536):
+        raise InputError(f'--broker is "{address}". Give HOST:PORT, such as 127.0.0.1:1883.')
+    return Mqtt(host=host.strip("[]"), port=int(port))

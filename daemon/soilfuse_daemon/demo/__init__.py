@@ -5,27 +5,23 @@ from collections.abc import Callable
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from soilfuse_calibration.runtime.flags import Flag
-from soilfuse_calibration.runtime.model import Model
 from soilfuse_daemon.app import running
 from soilfuse_daemon.core import config
 from soilfuse_daemon.core.messages import Mode, Result
 from soilfuse_daemon.demo.broker import loopback_broker, subscriber
 from soilfuse_daemon.demo.field_lab import finish_the_field
+from soilfuse_daemon.demo.folder import STATION, claim
 from soilfuse_daemon.demo.operator import Operator, SampleLoader
 from soilfuse_daemon.demo.programme import Programme
 from soilfuse_daemon.service import supervise
-from soilfuse_daemon.store import Store
-from soilfuse_daemon.store.lock import exclusive
 from soilfuse_drivers.emulators.catalogue import VISNIR_EMULATORS, XRF_EMULATORS
 from soilfuse_drivers.emulators.clocks import FastClock, SteppedClock
 from soilfuse_drivers.emulators.field import Vehicle
 from soilfuse_drivers.emulators.gnss import GnssEmulator
 from soilfuse_drivers.errors import InputError
-from soilfuse_drivers.io.output import replacing
-
-STATION = "demo"
 
 
 @dataclass(frozen=True)
@@ -33,7 +29,7 @@ class DemoOptions:
     state: Path
     mode: Mode = "station"
     samples: int | None = None
-    broker: tuple[str, int] | None = None
+    broker: config.Mqtt | None = None
     web: bool = True
     fixed_time: bool = False
     manual: bool = False
@@ -54,7 +50,7 @@ def run_demo(
     """No instrument's address can be given, so the scripted operator can reach only emulators."""
     if options.mode == "moving" and programme.range_nm is None:
         raise InputError("Moving mode needs vis-NIR spectra. Give --visnir.")
-    _claim(options.state, programme)
+    memory = claim(options.state, programme)
     is_moving, hurried = options.mode == "moving", options.samples is not None
     clock = FastClock(40 if hurried else 10) if is_moving else SteppedClock(0.0002 if hurried else 0.03)
     bench = programme.bench(clock, options.visnir_noise, options.seed)
@@ -64,8 +60,8 @@ def run_demo(
             stack.enter_context(closing(VISNIR_EMULATORS[options.visnir_driver](bench))) if programme.range_nm else None
         )
         gnss = stack.enter_context(closing(GnssEmulator(clock, Vehicle(antenna_ahead_m=2.0)))) if is_moving else None
-        host, port = options.broker or stack.enter_context(loopback_broker())
-        mqtt = config.Mqtt(host=host, port=port, protocol="5" if options.broker else "3.1.1")
+        mqtt = options.broker or stack.enter_context(loopback_broker())
+        host, port = mqtt.address
         preparation = programme.model.info.provenance.preparation
         beams = tuple(
             config.BeamSetting(kv=b.voltage_kv, ua=b.current_ua, seconds=b.duration_s, filter=b.filter)
@@ -81,7 +77,7 @@ def run_demo(
             checks=config.CheckSettings(blank_every=0),
             survey=config.SurveySettings(preparation=preparation),
             mqtt=mqtt,
-            web=config.Web(enabled=options.web, port=0),
+            web=config.Web(enabled=options.web, port=memory.free_port()),
         )
         shown = stack.enter_context(subscriber(mqtt, f"soilfuse/{STATION}/result", show))
         flags = [Flag.SYNTHETIC] if programme.is_synthetic else []
@@ -90,7 +86,11 @@ def run_demo(
         station = stack.enter_context(running(settings, clock, flags))
         say(f"{programme.description} The instruments are emulators.")
         say(f"Results arrive below over MQTT, from {host}:{port} on soilfuse/{STATION}/result.")
+        if (in_use := station.models["station"].model_id) != programme.model.id:
+            say(f"The model is {in_use}, which was uploaded earlier.")
         if station.page_link:
+            memory.port = urlsplit(station.page_link).port or 0
+            memory.save(options.state)
             say(f"The operator's page: {station.page_link}")
         operator = Operator(station, SampleLoader(station, programme, bench, gnss), options.samples, shown, stop)
         if not options.manual:
@@ -101,18 +101,3 @@ def run_demo(
     if is_moving and programme.is_synthetic:
         for line in finish_the_field(options.state, options.keeps_state):
             say(line)
-
-
-def _claim(state: Path, programme: Programme) -> None:
-    """Emulated scans must never join a real station's."""
-    with exclusive(state), Store(state, create=True) as store:
-        if store.settings.station not in ("", STATION):
-            raise InputError(f"{state} belongs to station {store.settings.station}. Give the demo a folder of its own.")
-        store.settings.is_surveying = False
-        path = state / "station.onnx"
-        if path.exists() and path.read_bytes() != programme.model_bytes:
-            path.replace(path.with_suffix(f".{Model.load(path).id}.onnx"))
-        with replacing(path) as temporary:
-            temporary.write_bytes(programme.model_bytes)
-        if programme.lab_table:
-            (state / "synthetic-lab.csv").write_text(programme.lab_table, encoding="utf-8")

@@ -18,7 +18,7 @@ _HOST = "127.0.0.1"  # amqtt would otherwise listen on every interface
 
 
 @contextmanager
-def loopback_broker() -> Iterator[tuple[str, int]]:
+def loopback_broker() -> Iterator[Mqtt]:
     from amqtt.broker import Broker
 
     for name in ("amqtt", "transitions", "asyncio"):
@@ -43,7 +43,7 @@ def loopback_broker() -> Iterator[tuple[str, int]]:
     try:
         if not started.wait(20):
             raise BrokerError("The demo's broker did not start. Give one with --broker.")
-        yield _HOST, port
+        yield Mqtt(host=_HOST, port=port, protocol="3.1.1")
     finally:
         stop.set()
         thread.join(3)
