@@ -96,9 +96,10 @@ def test_the_moving_demo_prints_a_link_and_its_map_fills_in_and_downloads(browse
         points = page.locator("#map .point")
         expect(points.nth(5)).to_be_attached()
         expect(points.nth(points.count() + 40)).to_be_attached()
-        page.fill("#sample", "B1")
-        page.click("#bag")
+        page.fill("#bag input", "B1")
+        page.click("#bag button")
         expect(page.locator("#message")).to_contain_text("Bag B1 is tied to")
+        page.wait_for_timeout(800)  # the message has moved this button under the last tap
         page.click("#survey")
         expect(page.locator("#headline")).to_have_text("Ready")
         page.get_by_role("button", name="Make map").click()

@@ -68,14 +68,27 @@ class Results:
         )
         return payload
 
+    def latest_sample(self, job: str) -> bytes | None:
+        """As `latest`, among a job's samples and stops."""
+        payload: bytes | None = self._db.value(
+            "SELECT payload FROM messages WHERE id = (SELECT message FROM measurements "
+            "WHERE job = ? AND mode = 'station' AND +recency IS NOT NULL ORDER BY +recency DESC, number DESC LIMIT 1)",
+            job,
+        )
+        return payload
+
     def spread(self, job: str, most: int) -> list[Result]:
-        """A job's results, with the moving ones thinned evenly to about `most`. The time does not grow with the job."""
-        ends = "SELECT number FROM measurements WHERE job = ? AND mode = ? ORDER BY number {} LIMIT ?"
-        numbers = [number for (number,) in self._db.rows(ends.format("DESC"), job, "station", most)]
-        if first := self._db.value(ends.format("ASC"), job, "moving", 1):
-            last = self._db.value(ends.format("DESC"), job, "moving", 1)
-            stride = 2 ** ((last - first) // most).bit_length()  # so that most points stay as the job grows
-            numbers += [*range(first, last, stride), last]
+        """A job's results, with the moving ones thinned evenly to about `most`. Only those are read."""
+        newest = (
+            "SELECT number FROM measurements WHERE job = ? AND mode = ? AND number % ? = 0 ORDER BY number DESC LIMIT ?"
+        )
+        count = self._db.value("SELECT count(*) FROM measurements WHERE job = ? AND mode = 'moving'", job)
+        stride = 2 ** (count // (most + 1)).bit_length()  # so that most points stay as the job grows
+        numbers = [
+            number
+            for mode, every, limit in (("station", 1, most), ("moving", stride, -1), ("moving", 1, 1))
+            for (number,) in self._db.rows(newest, job, mode, every, limit)
+        ]
         payloads = self._db.rows(
             "SELECT payload FROM measurements CROSS JOIN messages ON messages.id = message "
             "WHERE number IN (SELECT value FROM json_each(?)) AND +job = ? AND +kind = 'soil' AND NOT voided",

@@ -31,8 +31,7 @@ _LONGEST_WINDOW_S = 10.0  # by distance: a vehicle that stands still records thi
 _UNKNOWN_SOIL = {Flag.UNLIKE_LIBRARY, Flag.BEYOND_LIBRARY, Flag.UNTESTED_FIELD}
 _NEW_FIELD = (
     "The model rejects this field's soil, so there are no values yet. Keep driving: every scan is stored. Take bags "
-    "with 'Bag taken here' or at the waypoints from `soilfuse select`; with their lab values, `calibrate` and "
-    "`repredict` turn this survey into values. Until then, the map shows spectral zones."
+    "with 'Bag taken here' or at the waypoints. With the lab's values for five or more, the survey becomes a map."
 )
 
 

@@ -29,8 +29,12 @@ class Snapshots:
         news: dict[str, Any] = {"stamp_s": now_s}
         if version == known_version:
             return news
-        payload = station.store.results.latest()
-        latest = msgspec.json.decode(payload, type=Result) if payload else None
+        job, results = station.store.settings.job, station.store.results
+        sample, latest = (
+            msgspec.json.decode(payload, type=Result) if payload else None
+            for payload in (results.latest_sample(job), results.latest())
+        )
+        latest = latest if latest and latest.job == job else sample
         may_fire = self._may_fire()
         news |= {
             "version": version,
@@ -39,7 +43,8 @@ class Snapshots:
             "answer_life_s": ANSWER_LIFE_S,
             "info": station.status.info(),
             "latest": latest,
-            "advice": {flag: advice(flag) for flag in latest.flags} if latest else {},
+            "sample": sample,
+            "advice": {flag: advice(flag) for result in (latest, sample) if result for flag in result.flags},
             "in_place": station.status.config.procedure.in_place,
             "remarks": list(self._remarks),
         }

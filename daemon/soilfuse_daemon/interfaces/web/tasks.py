@@ -3,6 +3,8 @@
 That keeps one implementation of each, and keeps scipy and matplotlib out of the station's memory.
 """
 
+import secrets
+import shutil
 import subprocess
 import sys
 import threading
@@ -17,6 +19,7 @@ from soilfuse_daemon.interfaces.port import StationPort
 from soilfuse_daemon.prediction.reprediction import ADD_YES
 
 DOWNLOADS = "downloads"
+_KEPT_DOWNLOADS = 12
 _LONGEST_S = 3600
 _one_at_a_time = threading.Lock()
 
@@ -52,17 +55,14 @@ class Task(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
             message = " ".join(each.message for each in responses)
             status = next((each for each in responses if each.status != "ok"), responses[0]).status
             return Response(status=status, message=message.replace(ADD_YES, ""), data={"needs_yes": ADD_YES in message})
-        folder.mkdir(exist_ok=True)
-        for old in folder.iterdir():
-            old.unlink()
         topic = {"map": self.attribute or "zones", "export": "results", "select": "waypoints"}[self.what]
-        out: Path = folder / f"{file_name(job)}-{file_name(topic)}.{self.format}"
+        out = _new_download_folder(folder) / f"{file_name(job)}-{file_name(topic)}.{self.format}"
         options = [f"--out={out}"]
         if self.what == "map":
             options.append(f"--attribute={self.attribute}" if self.attribute else "--zones=4")
         response = self._command(station, options)
         response.message = response.message.replace(str(out), out.name)
-        response.data = {"file": out.name} if out.exists() else None
+        response.data = {"folder": out.parent.name, "file": out.name} if out.exists() else None
         return response
 
     def _command(self, station: StationPort, options: list[str]) -> Response:
@@ -79,3 +79,12 @@ class Task(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         if done.returncode:
             return Response(status="refused" if done.returncode == 2 else "failed", message=done.stderr.strip()[-600:])
         return Response(status="ok", message=done.stdout.strip().partition("\n")[0])
+
+
+def _new_download_folder(downloads: Path) -> Path:
+    """Each file has its own, so that its link gives that file while another phone makes the next."""
+    (folder := downloads / secrets.token_hex(4)).mkdir(parents=True)
+    others = sorted((each for each in downloads.iterdir() if each != folder), key=lambda each: each.stat().st_mtime_ns)
+    for old in others[: 1 - _KEPT_DOWNLOADS]:
+        (shutil.rmtree if old.is_dir() else Path.unlink)(old)
+    return folder

@@ -9,6 +9,7 @@ let station = null;
 let drawn = "";
 let mapped = "";
 let isMapping = false;
+let dismissed = null; // the seq of the sample's result that has been read
 
 async function command(name, fields = {}) {
   $("message").textContent = "";
@@ -17,7 +18,12 @@ async function command(name, fields = {}) {
 }
 
 function showLatest(result, advice) {
-  if (!result) return;
+  if (!result) {
+    Object.assign($("latest-title"), { textContent: "No result yet", className: "" });
+    $("values").hidden = true;
+    $("flags").replaceChildren();
+    return;
+  }
   const digits = (value) => Number(value.toPrecision(3)).toString();
   $("latest-title").textContent = `${result.sample}: ${result.quality} · ${new Date(result.time).toLocaleTimeString()}`;
   $("latest-title").className = result.quality === "rejected" ? "failed" : "";
@@ -37,16 +43,24 @@ function showInfo({ instruments, models }) {
   const names = Object.keys(attributes).filter((name) => attributes[name].has_skill);
   if (names.join() !== [...$("attribute").options].map((option) => option.value).join()) {
     $("attribute").replaceChildren(...names.map((name) => make("option", name, { value: name, title: attributes[name].unit })));
+    if (names.includes(sessionStorage.attribute)) $("attribute").value = sessionStorage.attribute;
   }
   $("attribute").hidden = names.length === 0;
   const parts = Object.entries(instruments).map(([kind, name]) => name ?? `${kind} not connected`);
   $("about").textContent = [...parts, ...Object.entries(models).map(([mode, model]) => `${mode} model ${model.id}`)].join(" · ");
 }
 
-function show({ state, info, latest, advice, remarks, spectra, spectra_version, in_place }) {
+function show({ state, info, latest, sample, advice, remarks, spectra, spectra_version, in_place }) {
   if (station?.surveying !== state.surveying) $("in-place").checked = state.surveying || in_place;
   station = state;
-  showLatest(latest, advice);
+  const isHeld = sample !== null && sample.seq !== dismissed && latest.mode === "moving";
+  showLatest(isHeld ? sample : latest, advice);
+  $("dismiss").hidden = !isHeld;
+  $("dismiss").onclick = () => {
+    dismissed = sample.seq;
+    $("dismiss").hidden = true;
+    showLatest(latest, advice);
+  };
   showInfo(info);
   const waiting = state.waiting_samples.map((each) => `${each.sample} (job ${each.job}) waits for ${each.needs}.`);
   const notices = [...state.waiting_for, ...state.warnings].map((notice) => notice.text);
@@ -93,14 +107,17 @@ async function task(button, yes = false) {
     anyway.onclick = () => task(button, true);
     output.append(" ", anyway);
   }
-  const file = response.data?.file;
-  if (file) output.append(" ", make("a", `Download ${file}`, { href: `downloads/${file}`, download: file }));
+  const { folder, file } = response.data ?? {};
+  if (file) output.append(" ", make("a", `Download ${file}`, { href: `downloads/${folder}/${file}`, download: file }));
 }
 
 function onSubmit(id, action) {
   $(id).onsubmit = async (event) => {
     event.preventDefault();
-    if (await action(Object.fromEntries(new FormData($(id))), event.submitter)) $(id).reset();
+    const typed = () => JSON.stringify([...new FormData($(id))]);
+    const sent = typed();
+    const isDone = await action(Object.fromEntries(new FormData($(id))), event.submitter);
+    if (isDone && typed() === sent) $(id).reset(); // or else the next id is already being typed
     window.scrollTo(0, 0);
   };
 }
@@ -117,9 +134,15 @@ export function start(link) {
   for (const name of ["reference", "blank", "check"]) $(name).onclick = () => command(name);
   $("new-lamp").onclick = () => command("reference", { new_lamp: true });
   $("survey").onclick = () => command("survey", { running: !station.surveying });
-  $("bag").onclick = async () => $("sample").reportValidity() && (await command("bag", { sample: $("sample").value })) && $("measure").reset();
+  onSubmit("bag", (fields) => command("bag", fields));
+  $("sample").value ||= sessionStorage.sample ?? "";
+  $("sample").oninput = () => (sessionStorage.sample = $("sample").value);
+  $("measure").onreset = () => delete sessionStorage.sample;
   $("xrays-off").onclick = () => confirm("Is the XRF switched off, with its warning lights dark?") && command("xrays-off");
-  $("attribute").onchange = refreshMap;
+  $("attribute").onchange = () => {
+    sessionStorage.attribute = $("attribute").value;
+    refreshMap();
+  };
   for (const button of document.querySelectorAll("[data-task]")) button.onclick = () => task(button);
   link.listen(show);
   setInterval(refreshMap, MAP_EVERY_MS);

@@ -12,11 +12,15 @@ const DOUBT_MS = 1200; // a state that was asked for longer ago than this says n
 const GIVE_UP_MS = 3000;
 const STOP_DOUBT_MS = 700;
 const ARMING_MS = 700; // a double tap must not answer the next prompt too
+const SAME_SPOT_PX = 40;
+const SPOILS_A_SURVEY = ["disk", "visnir", "gnss", "reference", "survey"]; // notices' codes, the gravest first
 
 const listeners = [];
 let station = null; // all that it has last said
 let askedAt = -Infinity; // when that was asked for
 let hasFailed = false;
+let isShutOut = false; // the station answers, but no longer takes this page's token
+let lastTap = null;
 let fired = null; // a tap on Fire whose outcome is not known yet
 let isStopping = false;
 
@@ -28,8 +32,10 @@ async function poll() {
   while (isStopping) await pause(POLL_MS);
   const now = Date.now();
   const known = new URLSearchParams({ version: station?.version ?? "", spectra: station?.spectra_version ?? "" });
+  const reply = await fetch(`api/state?${known}`, { signal: AbortSignal.timeout(GIVE_UP_MS) }).catch(() => null);
+  isShutOut = reply?.status === 403;
   try {
-    const news = await (await fetch(`api/state?${known}`, { signal: AbortSignal.timeout(GIVE_UP_MS) })).json();
+    const news = await reply.json();
     [station, askedAt, hasFailed] = [{ ...station, ...news }, now, false];
     if (fired && (station.state.prompt?.id !== fired.prompt || station.stamp_s > fired.expires_s)) fired = null;
     if (news.state) for (const listener of listeners) queueMicrotask(() => listener(station));
@@ -44,14 +50,17 @@ function banner() {
   const mayBeOn = "☢ X-RAYS MAY BE ON";
   if (!station && !hasFailed) return ["unknown", "Connecting…", "X-rays may be on."];
   if (isInDoubt()) {
-    if (station && !("xrf" in station.info.instruments)) return ["unknown", "No link to the station", ""];
-    return ["xrays", mayBeOn, "No link to the station. Look at the instrument."];
+    const cause = isShutOut ? "The station's link has changed. Ask for the new one, and open it" : "No link to the station";
+    if (station && !("xrf" in station.info.instruments)) return ["unknown", cause, ""];
+    return ["xrays", mayBeOn, `${cause}. Look at the instrument.`];
   }
-  const { state, xrays, doing, prompt, job, backlog, station: name } = station.state;
+  const { state, xrays, doing, prompt, job, backlog, waiting_for, warnings, station: name } = station.state;
   const subline = doing.replace("X-RAYS ON: ", "") || `${name} · job ${job} · ${backlog} to send`;
   if (xrays === "on") return ["xrays", "☢ X-RAYS ON", subline];
   if (xrays === "may_be_on" || fired || station.may_fire) return ["xrays", mayBeOn, subline];
   if (prompt) return ["busy", "Waiting for you", subline];
+  const [trouble] = SPOILS_A_SURVEY.flatMap((code) => [...warnings, ...waiting_for].filter((notice) => notice.code === code));
+  if (state === "surveying" && trouble) return ["waiting", "⚠ Surveying", trouble.text.split(/(?<=\.) /)[0]];
   const looks = { ready: ["ready", "Ready"], waiting: ["waiting", "Not ready"], measuring: ["busy", "Measuring"], surveying: ["ready", "Surveying"] };
   return [...looks[state], subline];
 }
@@ -157,7 +166,19 @@ async function load(script) {
   }
 }
 
+// The second tap of a double tap would undo the first, or land on whatever has slid under the finger.
+function dropSecondTap(event) {
+  const button = event.target.closest("button");
+  if (!event.detail || !button || button === $("stop")) return;
+  const isSame = lastTap && Math.hypot(event.clientX - lastTap.clientX, event.clientY - lastTap.clientY) < SAME_SPOT_PX;
+  if (isSame && event.timeStamp - lastTap.timeStamp < ARMING_MS) {
+    event.preventDefault();
+    event.stopPropagation();
+  } else lastTap = event;
+}
+
 $("stop").onclick = stop;
+document.addEventListener("click", dropSecondTap, true);
 document.addEventListener("visibilitychange", show);
 setInterval(show, POLL_MS);
 poll();
