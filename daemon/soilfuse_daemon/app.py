@@ -45,7 +45,7 @@ from soilfuse_drivers.clock import Clock
 from soilfuse_drivers.errors import InstrumentError
 
 _POLL_S = 2.0
-_LOW_DISK = "Less than 1 GB of the disk is free. Make a backup, then run `soilfuse prune`."
+_LOW_DISK = "Less than 1 GB of the disk is free. Make a backup, then free some room (`soilfuse prune`)."
 
 
 class Station:

@@ -5,7 +5,8 @@ import socket
 import subprocess
 
 from soilfuse_calibration import Model
-from support.processes import soilfuse
+from soilfuse_daemon.interfaces.control.client import Request
+from support.processes import COMMAND, background, soilfuse, wait_for
 from support.station import stored_results
 from support.synthetic import clay_model_bytes
 
@@ -32,3 +33,16 @@ def test_it_logs_in_to_the_broker_of_a_configuration(tmp_path, model_path, mosqu
     )
     done = soilfuse("demo", "--model", model_path, "--samples", 1, "--no-web", "--broker-from", config)
     assert "synthetic-1" in done.stdout and "s3cret" not in done.stdout + done.stderr
+
+
+def test_its_check_soil_passes(tmp_path, model_path):
+    program = [*COMMAND, "demo", "--manual", "--no-web", "--model", model_path, "--state", tmp_path / "state"]
+    with background(program, log := tmp_path / "log"):
+        wait_for(lambda: "Results arrive" in log.read_text(), 90)
+        remarks = []
+        with Request(tmp_path / "state", "check", {}) as request:
+            for event in request:
+                remarks.append(event.get("remark"))
+                if prompt := event.get("prompt"):
+                    request.answer(prompt["id"], "go")
+    assert "The check soil passed." in remarks

@@ -246,7 +246,7 @@ def test_a_rejected_field_is_announced_within_a_minute_and_bags_tie_its_frames_t
         return SyntheticSoil(FIELD.soil(*lab.clock.vehicle.pose(moment_s)[:2]).traits, 0.15)
 
     start_survey(lab, lambda moment: moist(round(moment)).specimen())
-    assert "Keep driving" in wait_for(lambda: lab.warnings().get("survey"))
+    assert "Keep driving" in wait_for(lambda: lab.warnings().get("new_field"))
     bags = []
     for number in range(25):
         drive(lab, 14)

@@ -105,6 +105,10 @@ class Lab(ExitStack):
         assert "blank_failed" in self.do("blank").data.flags
         self.blank = clean
 
+    def prompt(self):
+        """The one that stands, in this process or in the daemon's."""
+        return (msgspec.to_builtins(self.station.status.state()) if self.station else self.status())["prompt"]
+
     def waiting_for(self):
         return [notice.code for notice in self.station.status.state().waiting_for]
 

@@ -13,7 +13,7 @@ FIELD = SyntheticField()
 
 
 @lru_cache(8)
-def _specimen(east, north):
+def specimen_at(east, north):
     return FIELD.soil(east, north).specimen()
 
 
@@ -38,7 +38,7 @@ class DrivingClock(SteppedClock):
 
     def ground(self, moment_s):
         east, north, _ = self.vehicle.pose(moment_s)
-        return _specimen(round(east), round(north))
+        return specimen_at(round(east), round(north))
 
 
 def start_survey(lab, ground=None):

@@ -29,20 +29,21 @@ class Flag(StrEnum):
     UNLIKE_LIBRARY = (
         "unlike_library",
         Effect.REJECTS,
-        "This soil has features that the library lacks: it may be wet, or from another field. Dry it, or run "
-        "`soilfuse select` and add lab values for it.",
+        "This soil has features that the library lacks: it may be wet, or from another field. Dry it, or "
+        "choose samples for the lab (`soilfuse select`) and add their values.",
     )
     BEYOND_LIBRARY = (
         "beyond_library",
         Effect.REJECTS,
-        "This soil lies beyond the library's range. Run `soilfuse select` and add lab values for it.",
+        "This soil lies beyond the library's range. Choose samples for the lab (`soilfuse select`) and add "
+        "their values.",
     )
     UNTESTED_FIELD = (
         "untested_field",
         Effect.REJECTS,
         "This soil is not known to be from one of the library's fields, and the model has shown no skill on new "
-        "ones. If it is from one, give its position, or name the field with --library-field on `soilfuse job` or "
-        "`predict`. If not, run `soilfuse select` and add lab values for this field.",
+        "ones. If it is from one, give its position, or name the library's field (`--library-field`). If not, "
+        "choose samples for the lab (`soilfuse select`) and add their values.",
     )
     TOO_NOISY = (
         "too_noisy",
@@ -64,14 +65,14 @@ class Flag(StrEnum):
         "unlike_replicates",
         Effect.REJECTS,
         "The table's rows with this id are not alike, so they are not one soil. Correct the ids, or name the right"
-        " column with --id.",
+        " column (`--id`).",
     )
     NO_SCAN = "no_scan", Effect.REJECTS, "No scan passed its checks. Measure the sample again."
-    NO_MODEL = "no_model", Effect.REJECTS, "The scans are stored. Calibrate, then run `soilfuse repredict`."
+    NO_MODEL = "no_model", Effect.REJECTS, "The scans are stored. With a model, repredict them (`soilfuse repredict`)."
     NOT_PREDICTED = (
         "not_predicted",
         Effect.REJECTS,
-        "A stored scan or model could not be read. See the station's log, then run `soilfuse repredict`.",
+        "A stored scan or model could not be read. See the station's log, then repredict (`soilfuse repredict`).",
     )
     VOIDED = "voided", Effect.REJECTS, "The operator voided this measurement."
 
@@ -149,8 +150,8 @@ class Flag(StrEnum):
         "new_field",
         Effect.DEGRADES,
         "This soil is not known to be from one of the library's fields, so the intervals are wider. A whole field "
-        "may err one way: check it against the lab. If it is from one, give its position, or name the field with "
-        "--library-field on `soilfuse job` or `predict`.",
+        "may err one way: check it against the lab. If it is from one, give its position, or name the library's "
+        "field (`--library-field`).",
     )
     INCOMPLETE = "incomplete", Effect.DEGRADES, "Fewer positions or dishes were usable than the procedure asks for."
     INTERRUPTED = "interrupted", Effect.DEGRADES, "The measurement was cut short. Measure the sample again."

@@ -55,7 +55,7 @@ def repredict(
 ) -> None:
     """Run stored scans through a model, and publish what changes as new revisions. It asks before losing a value."""
     from soilfuse_calibration.runtime.model_info import MOST_MODEL_BYTES
-    from soilfuse_daemon.prediction.reprediction import ADD_YES, Reprediction
+    from soilfuse_daemon.prediction.reprediction import Reprediction
     from soilfuse_daemon.store import Store
     from soilfuse_drivers.io.text import read_bytes
 
@@ -64,7 +64,7 @@ def repredict(
         plan = Reprediction(store, content, str(model), o.selection(job, since, until, mode))
         if (losses := plan.losses()) and not yes:
             if not sys.stdin.isatty():
-                raise InputError(f"{losses} {ADD_YES}")
+                raise InputError(f"{losses} Nothing was changed. To go ahead, add --yes.")
             confirm(f"{losses} Go ahead?", abort=True)
         plan.apply()
     print(plan.summary())

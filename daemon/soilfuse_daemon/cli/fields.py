@@ -14,8 +14,6 @@ if TYPE_CHECKING:
 
 app = Typer()
 
-_USUAL_ZONES = 4
-
 
 @app.command()
 def select(
@@ -93,7 +91,7 @@ def make_map(
     from soilfuse_daemon.fields import map_files
     from soilfuse_daemon.fields.attribute import NoValuesError
     from soilfuse_daemon.fields.field_map import Mapper, MapRequest
-    from soilfuse_daemon.fields.zones import attribute_zones, spectral_zones
+    from soilfuse_daemon.fields.zones import USUAL_ZONES, attribute_zones, spectral_zones
     from soilfuse_daemon.store import Store
 
     if zones and (points or as_json):
@@ -113,7 +111,7 @@ def make_map(
             if attribute or points or as_json or any(path.suffix.lower() == ".json" for path in out):
                 advice = "Take bags (`soilfuse select`, then `soilfuse lab`), or draw spectral zones with --zones 4."
                 raise InputError(f"{error} {advice}") from error
-            _write_zones(spectral_zones(mapper, _USUAL_ZONES), out, f"{error} ")
+            _write_zones(spectral_zones(mapper, USUAL_ZONES), out, f"{error} ")
             return
         if zones and maps.grid:
             _write_zones(attribute_zones(maps, maps.grid, zones), out)

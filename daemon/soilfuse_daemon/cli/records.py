@@ -2,16 +2,12 @@
 
 from dataclasses import astuple, fields
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
 from typer import Argument, Option, Typer
 
 from soilfuse_daemon.cli import options as o
 from soilfuse_drivers.errors import InputError
-
-if TYPE_CHECKING:
-    from soilfuse_daemon.lab.intake import Receipt
-    from soilfuse_daemon.store import Store
 
 app = Typer()
 
@@ -99,28 +95,7 @@ def lab(
             receipt = intake.take(batches, stated)
             Resolver(store).resolve_all()
             o.print_notes(receipt.notes)
-            print("\n".join(_receipt_lines(store, receipt)))
-
-
-def _receipt_lines(store: "Store", receipt: "Receipt") -> list[str]:
-    from soilfuse_calibration.runtime.notes import listed
-    from soilfuse_daemon.lab.inventory import awaited
-
-    joined = " and ".join(f"{len(samples)} of job {job}" for job, samples in receipt.joined.items())
-    lines = [f"Samples joined: {joined}. {receipt.added} values are new, of {listed(receipt.attributes, 30)}."]
-    if receipt.corrections:
-        lines.append(f"{len(receipt.corrections)} replace earlier ones, which are kept: {listed(receipt.corrections)}.")
-    if receipt.placed:
-        lines.append(f"{receipt.placed} samples had no position, and now have the table's.")
-    if receipt.unmatched:
-        lines.append(
-            f"Unmatched, and not stored: {listed(receipt.unmatched, 50)}. "
-            "Correct the ids, or give such bags a place with `soilfuse positions`, and run this again."
-        )
-    for job in receipt.joined:
-        if waiting := awaited(store, job):
-            lines.append(f"Still awaited in job {job}: {listed(waiting, 50)}.")
-    return lines
+            print("\n".join(receipt.sentences(store)))
 
 
 @app.command()

@@ -43,6 +43,7 @@ class TakeReference(Command, frozen=True):
 class RunSurvey(Command, frozen=True):
     scans = True
     running: bool
+    job: str | None = None  # the one that the operator has confirmed: a survey of any other is refused
 
 
 class Answer(Command, frozen=True):

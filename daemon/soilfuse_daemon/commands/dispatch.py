@@ -52,7 +52,7 @@ class Dispatcher:
         except (InstrumentError, ScanRefusedError, StoreError) as error:
             return Response(status="failed", message=str(error))
         except OSError as error:
-            return Response(status="failed", message=f"The disk failed: {error}. Run `soilfuse doctor`.")
+            return Response(status="failed", message=f"The disk failed: {error}. Check it (`soilfuse doctor`).")
         except Exception as error:
             log.exception("The %s command failed.", name)
             message = f"The command failed ({error!r}). The station's log has the details."

@@ -15,7 +15,7 @@ def change_job(
     if is_surveying and name != store.settings.job:
         raise InputError(
             f"The survey of job {store.settings.job} is running, and would run on into job {name}. "
-            "End it first with `soilfuse survey stop`."
+            "End it first (`soilfuse survey stop`)."
         )
     last_seq = store.outbox.last_seq(store.settings.stream)
     if library_field is not None:

@@ -34,7 +34,7 @@ def give_positions(store: Store, resolver: Resolver, command: arguments.Position
     if with_fix:
         message += (
             f" These were measured in place, and keep their own GNSS fix: {listed(with_fix)}."
-            " To overrule it, add --replace-fixes."
+            " It can be overruled (`--replace-fixes`)."
         )
     if unmeasured:
         message += f" Not measured yet under these ids: {listed(unmeasured)}."

@@ -29,7 +29,9 @@ class SampleFinder:
         return found
 
     def is_unmeasured_bag(self, job: str, sample: str) -> bool:
-        return (job, sample) in self.store.places.bags() and not self.store.measurements.find(job, sample)
+        """A bag from a waypoint has the id of a survey's point, and is what that id then means."""
+        measured = self.store.measurements.find(job, sample)
+        return (job, sample) in self.store.places.bags() and not (measured and measured.mode == "station")
 
     def run_of_points(self, job: str, first: str, last: str) -> list[Measurement]:
         """From one to the other in the order recorded, voided or not."""

@@ -75,12 +75,14 @@ class ScanningCommands:
             return Reply("The survey is stopped.")
         whites = self._ready_whites()
         with self._turn(dialogue):
+            if command.job not in (None, self.settings.job):
+                raise InputError(f"The job is {self.settings.job} by now, and not {command.job}. Check it first.")
             if whites.due():
                 whites.take(dialogue)
             self.survey.start()
         message = f"The survey of job {self.settings.job} is running."
         if self.config.gnss is None:
-            message += " With no [gnss] in station.toml, it has no positions."
+            message += " With no GNSS receiver set up (`[gnss] in station.toml`), it has no positions."
         return Reply(message)
 
     def bag(self, command: arguments.Bag, dialogue: Dialogue) -> Reply:
@@ -128,7 +130,7 @@ class ScanningCommands:
         visnir, whites = self.instruments.visnir, self.instruments.whites
         if visnir is None or whites is None:
             raise InputError(
-                "The station drives no vis-NIR spectrometer. Set one up in station.toml; files need no white."
+                "The station drives no vis-NIR spectrometer. Set one up (`station.toml`); files need no white."
             )
         if self.instruments.xrays_may_be_on:
             raise ScanRefusedError(MAY_BE_ON)

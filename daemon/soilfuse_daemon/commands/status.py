@@ -19,7 +19,7 @@ from soilfuse_daemon.instruments.xrays import MAY_BE_ON
 from soilfuse_daemon.prediction.installed import InstalledModels
 from soilfuse_daemon.store import DISK_FULL, Store
 
-_NO_INSTRUMENT = "No instrument is set up. Uncomment one in station.toml, and restart."
+_NO_INSTRUMENT = "No instrument is set up. Add one to the station's settings (`station.toml`), and restart."
 _WHITE_DUE = "The white reference is due. Put the disc under the probe, and take it (`soilfuse reference`)."
 
 

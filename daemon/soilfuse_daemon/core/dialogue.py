@@ -30,6 +30,7 @@ class Dialogue:
         self.stop = threading.Event()
         self.prompt: Prompt | None = None
         self.doing = ""
+        self.remarks: list[str] = []
         self.progress: float | None = None
         self._answers: queue.SimpleQueue[tuple[str, str]] = queue.SimpleQueue()
 
@@ -80,5 +81,7 @@ class Dialogue:
         self.tell("")
 
     def tell(self, remark: str) -> None:
+        if remark:
+            self.remarks.append(remark)
         for listener in self.listeners:
             listener(self, remark)

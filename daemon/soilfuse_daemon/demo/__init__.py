@@ -74,7 +74,7 @@ def run_demo(
             visnir=visnir.settings if visnir else None,
             gnss=gnss.settings if gnss else None,
             procedure=config.Procedure(beams=beams, fixed_time=options.fixed_time, preparation=preparation),
-            checks=config.CheckSettings(blank_every=0),
+            checks=config.CheckSettings(blank_every=0, soil_every=0, soil=programme.check_soil.values),
             survey=config.SurveySettings(preparation=preparation),
             mqtt=mqtt,
             web=config.Web(enabled=options.web, port=memory.free_port()),

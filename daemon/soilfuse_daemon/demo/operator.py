@@ -6,6 +6,7 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
+from soilfuse_daemon.acquisition.stationary.checks import CHECK_NAMES
 from soilfuse_daemon.acquisition.stationary.measuring import REPLACE
 from soilfuse_daemon.acquisition.stationary.session import SKIP
 from soilfuse_daemon.app import Station
@@ -49,6 +50,8 @@ class SampleLoader:
         elif prompt := dialogue.prompt:
             specimens = self.programme.specimens
             soil = self._ground(bench.clock.monotonic()) if self.gnss else specimens[self.measured() % len(specimens)]
+            if f"the {CHECK_NAMES['check']}" in prompt.text:
+                soil = self.programme.check_soil.specimen
             bench.under_probe = WHITE_DISC if prompt.kind == "white" else soil
             bench.on_window = self._blank if prompt.kind == "blank" else soil
 

@@ -1,6 +1,6 @@
 """What the demo plays: a model, and the soils that go under the emulated instruments."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -13,13 +13,31 @@ from soilfuse_calibration.runtime.model import Model
 from soilfuse_calibration.runtime.model_info import Provenance
 from soilfuse_calibration.runtime.prepare import Preparer, ReferencedScan
 from soilfuse_daemon.core.config import JAVADI_BEAMS, Procedure
+from soilfuse_daemon.prediction.predictor import Predictor
 from soilfuse_drivers.clock import Clock
 from soilfuse_drivers.emulators import synthetic
 from soilfuse_drivers.emulators.bench import Bench, Specimen, library_specimen
 from soilfuse_drivers.scans import Array, Beam, Scan, VisNirScan, XrfScan
 
 _POSITIONS = Procedure().positions
+_CHECK_ERRORS = 3
+_CHECK_CANDIDATES = 20
 _SYNTHETIC_LIBRARY, _SYNTHETIC_PLAYED = 150, 100
+
+
+@dataclass(frozen=True)
+class CheckSoil:
+    """`values` has each attribute's value and tolerance."""
+
+    specimen: Specimen
+    values: dict[str, tuple[float, float]]
+
+    @classmethod
+    def of(cls, specimen: Specimen, values: Mapping[str, float | None], model: Model) -> "CheckSoil":
+        """Of the values, those that the model has been scored on."""
+        scores = model.info.scores
+        known = {name: value for name, value in values.items() if value is not None and name in scores}
+        return cls(specimen, {name: (value, _CHECK_ERRORS * scores[name].rmse) for name, value in known.items()})
 
 
 @dataclass(frozen=True)
@@ -34,6 +52,7 @@ class Programme:
     highest_kev: float
     is_synthetic: bool
     description: str
+    check_soil: CheckSoil
     lab_table: str = ""  # for practising `calibrate` on the synthetic soils
 
     @cached_property
@@ -87,7 +106,8 @@ def synthetic_library(count: int, seed: int, beams: Sequence[Beam] | None = None
 
 def synthetic_programme(model_bytes: bytes | None = None) -> Programme:
     data = model_bytes or _calibrated(*synthetic_library(_SYNTHETIC_LIBRARY, seed=1))
-    layout = Model(data, "The model").layout
+    model = Model(data, "The model")
+    layout, middling = model.layout, synthetic.SyntheticSoil(np.full(synthetic.TRAITS, 0.5))
     beams = [replace(beam, duration_s=np.ceil(beam.duration_s / _POSITIONS).item()) for beam in layout.beams if beam]
     soils, rng = synthetic.random_soils(_SYNTHETIC_PLAYED, seed=2), np.random.default_rng(2)
     specimens = [soil.specimen() for soil in soils]
@@ -106,6 +126,7 @@ def synthetic_programme(model_bytes: bytes | None = None) -> Programme:
         41.0,
         True,
         "The soil is SYNTHETIC: its numbers describe no real field.",
+        CheckSoil.of(middling.specimen(), dict(zip(synthetic.UNITS, middling.attributes().tolist())), model),
         "".join(",".join(row) + "\n" for row in rows),
     )
 
@@ -120,7 +141,7 @@ def split_programme(library: Library, lab: Lab) -> Programme:
 
 def library_programme(library: Library, model_bytes: bytes) -> Programme:
     model = Model(model_bytes, "The model")
-    library.onto(model.layout)  # refuses spectra that do not cover the model
+    on_the_model = library.onto(model.layout)  # refuses spectra that do not cover the model
     layout = library.layout
     xrf = layout.parts("xrf") if "xrf" in model.layout.sensors else []
     beams: list[Beam] = []
@@ -136,6 +157,9 @@ def library_programme(library: Library, model_bytes: bytes) -> Programme:
         )
         for row in (np.nan_to_num(row) for row in library.spectra)
     ]
+    # A table has no certified soil, so the check soil is one that the model accepts, with the values that it gives.
+    predictions = model.predict(on_the_model.spectra[:_CHECK_CANDIDATES], library_field=Predictor(model).any_field)
+    checked = next((row for row, each in enumerate(predictions) if each.quality != "rejected"), 0)
     has_visnir = "visnir" in layout.sensors and "visnir" in model.layout.sensors
     return Programme(
         model_bytes,
@@ -146,6 +170,7 @@ def library_programme(library: Library, model_bytes: bytes) -> Programme:
         max((axis[-1] for _, axis in xrf), default=0.0),
         False,
         f"Playing {len(library.ids)} samples from {library.name}.",
+        CheckSoil.of(specimens[checked], predictions[checked].values, model),
     )
 
 

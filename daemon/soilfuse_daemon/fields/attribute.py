@@ -57,7 +57,7 @@ class AttributeModel:
         self.notes: list[str] = []
         self.lab: LabColumn | None = next((each for each in evidence.lab if _same(each.name, name)), None)
         if self.lab and self.lab.disagreement:
-            raise UnusableValuesError(f"{self.lab.disagreement} Restate or withdraw one with `soilfuse lab`.")
+            raise UnusableValuesError(f"{self.lab.disagreement} Restate or withdraw one (`soilfuse lab`).")
         self._keys = [key for key in self.lab.values if key in evidence.bags] if self.lab else []
         self._measured = np.array([self.lab.values[key] for key in self._keys] if self.lab else [])
         self._predicted = next((each for each in evidence.survey.units if _same(each, name)), "")
@@ -124,7 +124,7 @@ class AttributeModel:
             amounts = [f"{size:.3g} {own or 'with no unit'}" for size, own in zip(sizes, (unit, self.lab.unit))]
             clash = f"The model's {self.name} is around {amounts[0]}, and the lab's around {amounts[1]}"
             if len(self._keys) < FEWEST_ALONE:
-                raise InputError(f"{clash}. Give both one unit, with `soilfuse lab --unit` or a new calibration.")
+                raise InputError(f"{clash}. State the lab's unit (`soilfuse lab --unit`), or calibrate again.")
             self.unit = self.lab.unit
             self.notes.append(f"{clash}, so the model's values are not used.")
         return factor
@@ -170,7 +170,7 @@ class AttributeModel:
 
     def _why_no_values(self) -> str:
         unplaced = len(self.lab.values) - len(self._keys) if self.lab else 0
-        more = f" {unplaced} more bags are not on the survey: see `soilfuse positions`." if unplaced else ""
+        more = f" {unplaced} more bags are not on the survey (`soilfuse positions`)." if unplaced else ""
         return (
             f"{self.name} has {len(self._library_values())} values from a model and {len(self._keys)} from the lab, "
             f"and a map needs {FEWEST_ALONE} of either.{more}"

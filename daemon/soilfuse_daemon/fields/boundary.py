@@ -46,7 +46,7 @@ class BoundaryFile:
             if name is None and len(parcels) > 1:
                 raise InputError(
                     f"{self._path} has {len(parcels)} fields: {_names(parcels)}. "
-                    "Name this job's with --field, or give the boundary after the survey."
+                    "Name this job's (`--field`), or give the boundary after the survey."
                 )
             return shapely.union_all(outlines)
         points = shapely.points(scans[evenly(len(scans), _SCANS_TRIED), ::-1])
@@ -61,7 +61,7 @@ class BoundaryFile:
             taken = taken[_is_surveyed(outlines[taken], counts[taken])]
             if len(taken) > 1:
                 log.warning(
-                    "The survey covers %d parcels of %s, which are taken as one field: %s. --field names one alone.",
+                    "The survey covers %d parcels of %s, which are taken as one field: %s. Or name one (`--field`).",
                     *(len(taken), self._path.name, _names([parcels[each] for each in taken])),
                 )
         parts = shapely.get_parts(shapely.union_all(outlines[taken]))

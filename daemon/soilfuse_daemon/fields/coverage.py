@@ -40,7 +40,7 @@ def surveyed_grid(survey: Survey, boundary: shapely.Geometry | None, cell_m: flo
             else:
                 cells = cells[Edge(scanned, size_m).holds(cells)]
             if not len(cells):
-                raise InputError(f"No cell of {size_m:g} m has its centre within the boundary. Give a smaller --cell.")
+                raise InputError(f"No cell of {size_m:g} m is centred in the boundary. Use smaller cells (`--cell`).")
             if len(cells) <= MOST_CELLS:
                 return Grid(survey.plane, size_m, cells, None if outline is None else Edge(outline, size_m))
         if cell_m:
@@ -48,7 +48,7 @@ def surveyed_grid(survey: Survey, boundary: shapely.Geometry | None, cell_m: flo
         size_m *= 2
     raise InputError(
         f"The scans span {np.ptp(scans, axis=0).max():,.0f} m, which {min(size_m, _LARGEST_CELL_M):g} m cells cannot "
-        f"map within {MOST_CELLS:,} cells. Give a larger --cell, or one field's --boundary."
+        f"map within {MOST_CELLS:,} cells. Use larger ones (`--cell`), or one field's boundary (`--boundary`)."
     )
 
 
@@ -59,7 +59,7 @@ def whole_field(grid: Grid) -> Grid:
     low, high = np.reshape(grid.edge.outline.bounds, (2, 2)) // grid.cell_m
     if np.prod(high - low + 1) > MOST_PIXELS:
         span_m = (high - low).max() * grid.cell_m
-        raise InputError(f"The boundary spans {span_m:,.0f} m, too far for one plan. Name one field with --field.")
+        raise InputError(f"The boundary spans {span_m:,.0f} m, too far for one plan. Name one field (`--field`).")
     centres = (np.mgrid[low[0] : high[0] + 1, low[1] : high[1] + 1].reshape(2, -1).T + 0.5) * grid.cell_m
     return Grid(grid.plane, grid.cell_m, centres[grid.edge.holds(centres)], grid.edge)
 

@@ -48,7 +48,7 @@ def merge_units(units: dict[str, str], more: Mapping[str, str]) -> None:
         if units.setdefault(name, unit) != unit:
             raise InputError(
                 f'{name} is in "{units[name]}" in some results and in "{unit}" in others. '
-                "Run `soilfuse repredict` with one model."
+                "Repredict them with one model (`soilfuse repredict`)."
             )
 
 

@@ -49,7 +49,7 @@ class MapRequest:
         """Reads the boundary's file, in which `name` picks a field."""
         if path is None:
             if name:
-                raise InputError("--field names a field in a --boundary file. Give that too.")
+                raise InputError("A field's name (`--field`) needs a boundary's file (`--boundary`). Give that too.")
             return cls(selection, None, cell_m, insisted or ())
         from soilfuse_daemon.fields.boundary import BoundaryFile  # GDAL is slow to load
 
@@ -87,7 +87,7 @@ class Mapper:
         self.evidence = FieldEvidence(store, survey, MOST_POINTS if is_thinned else None)
         known = {sample for _, sample in self.evidence.bags} | set(survey.stops.ids)
         if unknown := [name for name in request.insisted if name not in known]:
-            raise InputError(f'--insist names "{unknown[0]}", which is no bag or stop on this map.')
+            raise InputError(f'"{unknown[0]}" is no bag or stop on this map, so it cannot be believed (`--insist`).')
 
     def grid(self) -> Grid:
         return surveyed_grid(self.evidence.survey, self.boundary, self.request.cell_m)
@@ -153,7 +153,7 @@ def read_field(store: Store, request: MapRequest) -> tuple[Survey, shapely.Geome
     selection = request.selection
     jobs = [selection.job] if selection.job else store.jobs.names()
     if len(jobs) > 1 and not (selection.since or selection.until or request.boundary):
-        raise InputError(f"The store has several jobs: {listed(jobs, 30)}. Name one with --job.")
+        raise InputError(f"The store has several jobs: {listed(jobs, 30)}. Name one (`--job`).")
     reader = SurveyReader(store, selection)
     if request.boundary and len(scanned := reader.scanned):
         boundary = request.boundary.choose(scanned.degrees)

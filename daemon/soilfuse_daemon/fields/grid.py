@@ -144,7 +144,7 @@ class Grid:
         if shape[0] * shape[1] > MOST_PIXELS:
             raise InputError(
                 f"The job's fields span {self.cell_m * max(shape):,.0f} m, too far for one picture or grid. "
-                "Give one's --boundary."
+                "Give one's boundary (`--boundary`)."
             )
         image = np.full(shape, NO_CELL)
         image[rows, columns] = cells

@@ -19,7 +19,7 @@ def changed_details(
 ) -> tuple[JobDetails, str]:
     """What they would become, and that in words. What is not given stays as it is."""
     if field and not boundary:
-        raise InputError("--field names a field in a --boundary file. Give that too.")
+        raise InputError("A field's name (`--field`) needs a boundary's file (`--boundary`). Give that too.")
     details, words = store.jobs.details(job), []
     if client is not None:
         details = replace(details, client=None if client == NONE else checked_name(client, "client's name"))

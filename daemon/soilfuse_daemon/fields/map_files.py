@@ -26,7 +26,7 @@ _ROWS_AT_ONCE = 5000
 def check_map_format(path: Path, of_points: bool, of_zones: bool) -> None:
     others = [] if of_points else [*PICTURES, *RASTERS]
     if of_points and path.suffix.lower() in (*PICTURES, *RASTERS):
-        raise InputError(f"--points gives a table or points, and {path} is a picture. Map the cells for that.")
+        raise InputError(f"Points (`--points`) go into a table, and {path} is a picture. Map the cells for that.")
     check_format(path, others if of_zones else [*others, ".json"])
 
 

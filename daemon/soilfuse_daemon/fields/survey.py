@@ -137,7 +137,7 @@ class SurveyReader:
     def survey(self, jobs: Sequence[str] | None = None) -> Survey:
         scanned = self.scanned if jobs is None else self.scanned[np.isin(self.scanned.jobs, jobs)]
         if not len(scanned):
-            raise InputError("No usable scan has a position. Give them some with `soilfuse positions`.")
+            raise InputError("No usable scan has a position. A map needs them (`soilfuse positions`).")
         is_point = scanned.is_moving == (2 * scanned.is_moving.sum() > len(scanned))
         lat, lon = scanned.degrees.T
         middle = np.argsort(lat)[len(lat) // 2]

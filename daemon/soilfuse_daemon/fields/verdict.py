@@ -17,6 +17,7 @@ from soilfuse_drivers.scans import Array
 
 Basis = Literal["library", "spectra", "position", "mean"]
 _MORE_BAGS = 5
+_CLEAR_GAIN = 0.7  # of the error of the field's mean
 _WORTH_NAMING = 0.97  # of the error without it
 
 
@@ -53,6 +54,24 @@ class Verdict(msgspec.Struct, frozen=True, kw_only=True):
     def sentences(self) -> list[str]:
         """They name no command, since a farmer reads them too."""
         return [self._rests_on(), self._error(), self._gain(), *map(self._disagreement, self.set_aside), *self.notes]
+
+    def trust(self) -> tuple[str, str]:
+        """In a few words, and in a sentence."""
+        if self.basis == "mean":
+            return "Use the mean only", "The bags do not bear this pattern out. Treat the whole field as its mean."
+        if self.error_left_out is None or self.error_of_the_mean is None or self.bags < 5:
+            if self.bags:
+                return "Level checked only", "The lab's results set the level. They are too few to check the pattern."
+            return (
+                "Not checked by a lab",
+                "No lab result from this field checks it, so the whole map may lie too high or too low.",
+            )
+        if self.error_left_out <= _CLEAR_GAIN * self.error_of_the_mean:
+            return (
+                "Clear pattern",
+                "The bags bear the pattern out: the map is clearly better than one value for the field.",
+            )
+        return "Broad pattern only", "The map is somewhat better than one value for the field. Go by its broad pattern."
 
     def doubted(self) -> list[str]:
         """The ids of what was set aside, and not insisted on."""

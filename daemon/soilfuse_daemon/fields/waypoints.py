@@ -166,7 +166,7 @@ def _check_enough(usable: int, count: int) -> None:
     if usable < count:
         raise InputError(
             f"Only {usable} samples have no lab value yet, and usable scans that are not pruned. "
-            "Ask for fewer with --count."
+            "Ask for fewer (`--count`)."
         )
 
 

@@ -15,6 +15,7 @@ from soilfuse_drivers.errors import InputError
 from soilfuse_drivers.scans import Array
 
 SPECTRAL_ZONES = "Spectral zones (no units)"
+USUAL_ZONES = 4
 _LEADING_COMPONENTS = 4
 _CELLS_AT_ONCE = 4000
 NARROWEST_CELLS = 2

@@ -11,6 +11,7 @@ from soilfuse_drivers.geography import LocalPlane
 from soilfuse_drivers.scans import Fix
 
 STALE_S = 2.5
+SAME_SPOT_M = 15.0  # two plain fixes of one spot may lie this far apart
 _NOISE_M = 5.0  # between two plain fixes
 _TOP_SPEED_M_S = 20.0
 _SPEED_MARGIN = 1.5

@@ -61,6 +61,11 @@ class Track:
     def name(self) -> str | None:
         return self._receiver.name if self._receiver else None
 
+    @property
+    def course_deg(self) -> float | None:
+        """The last while the vehicle moved."""
+        return self._course_deg
+
     def add(self, fix: Fix, arrived_s: float) -> None:
         with self._lock:
             if fix.time is None:

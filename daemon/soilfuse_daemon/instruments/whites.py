@@ -55,9 +55,14 @@ class Whites:
 
     def due(self) -> bool:
         """Every so many minutes, and after a reconnect or a change of exposure."""
-        if self._session != self._connection.session or self._taken_s is None or self._is_suspect:
-            return True
-        return self._clock.monotonic() - self._taken_s > 60 * self._settings.every_minutes
+        age_s = self.age_s()
+        return age_s is None or self._is_suspect or age_s > 60 * self._settings.every_minutes
+
+    def age_s(self) -> float | None:
+        """None if none has been taken on this link."""
+        if self._session != self._connection.session or self._taken_s is None:
+            return None
+        return self._clock.monotonic() - self._taken_s
 
     def make_due(self) -> None:
         """A scan suggests that the light has changed, or that the white was not one."""
@@ -188,6 +193,6 @@ def _judge(reference: Reference, last: Reference | None) -> float:
             f"This is not the white: it gives {100 * levels.min():.0f} to {100 * levels.max():.0f} % of the last "
             "one's light. "
             "Clean the disc and put it under the probe. "
-            "If the lamp or fibre has changed, run `soilfuse reference --new-lamp`."
+            "If the lamp or fibre has changed, take the white after a lamp change (`soilfuse reference --new-lamp`)."
         )
     return float(np.abs(levels - 1).max())

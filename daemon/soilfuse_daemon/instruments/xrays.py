@@ -22,8 +22,8 @@ from soilfuse_drivers.scans import Beam, XrfScan
 T = TypeVar("T")
 
 MAY_BE_ON = (
-    "X-RAYS MAY BE ON. Keep away from the window. Reconnect the XRF, or switch it off and then confirm with "
-    "`soilfuse xrays-off`."
+    "X-RAYS MAY BE ON. Keep away from the window. Reconnect the XRF, or switch it off and then confirm that "
+    "(`soilfuse xrays-off`)."
 )
 _MARGIN_S = 120.0
 

@@ -53,7 +53,7 @@ def _check_size(values: list[LabValue], earlier: list[LabValue]) -> None:
     if max(sizes) > LIKE_ANOTHER_UNIT * min(sizes) > 0:
         raise InputError(
             f"{new.attribute} is around {f'{sizes[1]:.3g} {old.unit}'.strip()} in {old.batch}, but around "
-            f"{sizes[0]:.3g} in {new.batch}, which gives no unit. State each batch's, as --unit {new.attribute}=UNIT."
+            f"{sizes[0]:.3g} in {new.batch}, which gives no unit. State each batch's (`--unit {new.attribute}=UNIT`)."
         )
 
 

@@ -12,7 +12,7 @@ from soilfuse_calibration.runtime.area import Place
 from soilfuse_calibration.runtime.notes import listed
 from soilfuse_daemon.core.messages import timestamp
 from soilfuse_daemon.lab.agreement import disagreement, in_line_with
-from soilfuse_daemon.lab.inventory import named_jobs
+from soilfuse_daemon.lab.inventory import awaited, named_jobs
 from soilfuse_daemon.prediction import rules
 from soilfuse_daemon.store import Store
 from soilfuse_daemon.store.lab_values import LabValue
@@ -43,6 +43,23 @@ class Receipt:
     placed: int = 0
     notes: list[str] = field(default_factory=list)
 
+    def sentences(self, store: Store) -> list[str]:
+        joined = " and ".join(f"{len(samples)} of job {job}" for job, samples in self.joined.items())
+        lines = [f"Samples joined: {joined}. {self.added} values are new, of {listed(self.attributes, 30)}."]
+        if self.corrections:
+            lines.append(f"{len(self.corrections)} replace earlier ones, which are kept: {listed(self.corrections)}.")
+        if self.placed:
+            lines.append(f"{self.placed} samples had no position, and now have the table's.")
+        if self.unmatched:
+            lines.append(
+                f"Unmatched, and not stored: {listed(self.unmatched, 50)}. "
+                "Correct the ids, or give such bags a place (`soilfuse positions`), and take the file in again."
+            )
+        for job in self.joined:
+            if waiting := awaited(store, job):
+                lines.append(f"Still awaited in job {job}: {listed(waiting, 50)}.")
+        return lines
+
 
 class LabIntake:
     """With no `job`, an id may be of any job that alone has it."""
@@ -68,14 +85,14 @@ class LabIntake:
             for job in receipt.joined:
                 for name in receipt.attributes:
                     if cause := disagreement(self._standing(job, name)):
-                        raise InputError(f"{cause} To restate them all, give every batch's file in one run.")
+                        raise InputError(f"{cause} To restate them all, give every batch's file at once.")
         return receipt
 
     def withdraw(self, name: str) -> int:
         """Returns how many values the sample had."""
         count = self._store.lab.withdraw(*key) if (key := self._find(name)) else 0
         if not count:
-            raise InputError(f"No sample {name} has lab values. `soilfuse samples` lists those that have.")
+            raise InputError(f"No sample {name} has lab values. See the list of samples (`soilfuse samples`).")
         return count
 
     def _take(self, lab: Lab, stated: Stated, receipt: Receipt) -> None:
@@ -86,7 +103,7 @@ class LabIntake:
             raise InputError(
                 f"None of the lab's ids ({listed(lab.ids, 3)}) is a sample, bag or point of "
                 f"{listed(self._ids) or 'any job'}.{hint} "
-                "`soilfuse samples` lists them. Make the ids agree, or name their column with --id."
+                "Make the ids agree with the list of samples (`soilfuse samples`), or name their column (`--id`)."
             )
         if len(set(keys.values())) < len(keys):
             raise InputError("The batch names a sample both by its id and as job/id. Keep one row.")
@@ -106,7 +123,7 @@ class LabIntake:
         if len(found) > 1:
             raise InputError(
                 f'Lab sample "{name}" could be of job {" or ".join(job for job, _ in found)}. '
-                "Name the job with --job, or write the id as job/sample."
+                "Name the job (`--job`), or write the id as job/sample."
             )
         for job, _ in found:
             # A merge puts its station's name before a point's id that is taken, but the bag has the old one.
@@ -128,7 +145,7 @@ class LabIntake:
         if elsewhere:
             receipt.notes.append(
                 f"The table puts {listed(elsewhere)} over {_ELSEWHERE_M:g} m from their stored positions, which stay. "
-                "Check the ids. If the table is right, give it to `soilfuse positions --replace-fixes`."
+                "Check the ids. If the table is right, replace the positions (`soilfuse positions --replace-fixes`)."
             )
 
     def _standing(self, job: str, attribute: str) -> list[LabValue]:
@@ -160,7 +177,7 @@ def _values(lab: Lab, keys: Mapping[str, tuple[str, str]], stated: Stated) -> li
     for column, (attribute, own_unit) in enumerate(zip(lab.attributes, lab.units)):
         unit = stated.units.get(attribute.casefold(), own_unit)
         if own_unit and conversion_factor(own_unit, unit) != 1:
-            raise InputError(f'{attribute} is in {own_unit} by its heading, and --unit says "{unit}". Correct one.')
+            raise InputError(f'{attribute} is in {own_unit} by its heading, but is stated as "{unit}" (`--unit`).')
         for row, name in enumerate(lab.ids):
             if name in keys and isfinite(value := float(lab.values[row, column])):
                 number = -1 if lab.batches is None else lab.batches[row, column]
@@ -174,7 +191,7 @@ def _by_attribute(attributes: Sequence[str], given: Mapping[str, str], option: s
     """By the attribute's name in lower case."""
     names = {name.casefold(): name for name in attributes}
     if unknown := [name for name in given if name.casefold() not in names]:
-        raise InputError(f'{option} names "{unknown[0]}". The lab\'s attributes are {listed(names.values(), 30)}.')
+        raise InputError(f'The lab has no "{unknown[0]}" (`{option}`). It has {listed(names.values(), 30)}.')
     return {name.casefold(): text for name, text in given.items()}
 
 

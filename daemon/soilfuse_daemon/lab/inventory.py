@@ -89,9 +89,13 @@ def samples_of(store: Store, job: str, with_points: bool = False) -> list[Listed
     received = {each.sample for each in store.lab.of(job)}
     only_placed = {sample for sample in places if not store.measurements.find(job, sample)}
     proposed = sorted(waypoints | received | only_placed, key=lambda sample: (len(sample), sample))
-    measured = store.measurements.labels(Selection(job, mode=None if with_points else "station"))
+    if with_points:
+        measured = [sample for _, _, sample, _, _ in store.measurements.labels(Selection(job))]
+    else:
+        at_the_station = store.measurements.at_the_station(job)
+        measured = [each.sample for each in at_the_station if each.kind == "soil" and not each.voided]
     samples = []
-    for sample in dict.fromkeys([*(sample for _, _, sample, _, _ in measured), *bags, *proposed]):
+    for sample in dict.fromkeys([*measured, *bags, *proposed]):
         measurement, stated = store.measurements.find(job, sample), places.get(sample)
         if measurement is None and sample not in places:
             continue

@@ -67,14 +67,12 @@ def with_stored_values(lab: Lab | None, columns: list[LabColumn], add_attributes
     batch_names = list(dict.fromkeys([*lab.batch_names, *(name for each in columns for name in each.batches.values())]))
     for column in columns:
         if column.disagreement:
-            raise InputError(
-                f"{column.disagreement} Narrow with --job or --targets, or restate one with `soilfuse lab`."
-            )
+            raise InputError(f"{column.disagreement} Take fewer (`--job, --targets`), or restate one (`soilfuse lab`).")
         number = known[column.name.casefold()]
         if (factor := conversion_factor(column.unit, units[number])) is None:
             raise InputError(
                 f'{column.name} is in "{units[number]}" in the lab table, and in "{column.unit}" in the store. '
-                "State the same unit in both: in the table's heading, or with `soilfuse lab --unit`."
+                "State the same unit in both: in the table's heading, or for the store (`soilfuse lab --unit`)."
             )
         for row, key in enumerate(keys, len(lab.ids)):
             if key in column.values:

@@ -10,6 +10,7 @@ from typing import get_args
 from soilfuse_daemon.core.config import Config, load_config
 from soilfuse_daemon.core.messages import Mode
 from soilfuse_daemon.interfaces.web.access import TOKEN_FILE
+from soilfuse_daemon.plans.own_rules import RULES, own_rules
 from soilfuse_daemon.store import Store
 from soilfuse_daemon.store.database import FILE_NAME
 from soilfuse_daemon.store.lock import exclusive
@@ -21,7 +22,12 @@ _CONFIG = "station.toml"
 
 
 def back_up(config_path: Path, out: Path) -> str:
-    """Safe while the station runs: SQLite copies one consistent moment of the store."""
+    count = write_backup(config_path, out, with_secrets=True)
+    return f"Wrote {out}, with {count} measurements. It holds the station's passwords and keys, so keep it private."
+
+
+def write_backup(config_path: Path, out: Path, with_secrets: bool) -> int:
+    """Returns how many measurements it has. Safe while the station runs: SQLite copies one moment of the store."""
     config = load_config(config_path)
     if out.suffix.lower() != ".zip":
         raise InputError(f"{out} must end in .zip.")
@@ -37,10 +43,11 @@ def back_up(config_path: Path, out: Path) -> str:
             count = copied.measurements.count()
         temporary.touch(0o600)  # the configuration may hold a password
         with zipfile.ZipFile(temporary, "w", zipfile.ZIP_DEFLATED, compresslevel=1, strict_timestamps=False) as archive:
-            for name, path in {_CONFIG: config_path, FILE_NAME: copy, **_other_files(config)}.items():
+            files = {_CONFIG: config_path, FILE_NAME: copy, **_models_and_rules(config, Path(config.state))}
+            for name, path in (files | _secrets(config) if with_secrets else files).items():
                 if path.exists():
                     archive.write(path, name)
-    return f"Wrote {out}, with {count} measurements. It holds the station's passwords and keys, so keep it private."
+    return count
 
 
 def restore(archive_path: Path, config_path: Path) -> str:
@@ -68,7 +75,8 @@ def restore(archive_path: Path, config_path: Path) -> str:
                 raise InputError(
                     f"{state} already holds a store, which restoring would replace. Move that folder away first."
                 )
-            for name, path in {_CONFIG: config_path, **_other_files(config), FILE_NAME: state / FILE_NAME}.items():
+            files = {_CONFIG: config_path, **_models_and_rules(config, unpacked), **_secrets(config)}
+            for name, path in {**files, FILE_NAME: state / FILE_NAME}.items():
                 if (unpacked / name).exists() and not path.exists():
                     make_folder(path.parent)
                     (unpacked / name).chmod(0o640)
@@ -78,12 +86,14 @@ def restore(archive_path: Path, config_path: Path) -> str:
     return f"{words} {config_path} was there already, and is kept." if kept else words
 
 
-def _other_files(config: Config) -> dict[str, Path]:
+def _models_and_rules(config: Config, with_rules: Path) -> dict[str, Path]:
+    """Each one's name in a backup, and its place on the station. The rules are those in the given folder."""
+    rules = {f"{RULES}/{name}": Path(config.state) / RULES / name for name in own_rules(with_rules)}
+    return {f"{mode}.onnx": config.model_path(mode) for mode in get_args(Mode)} | rules
+
+
+def _secrets(config: Config) -> dict[str, Path]:
     keys = {
         key: Path(name) for key in ("ca_file", "cert_file", "key_file") if (name := getattr(config.mqtt, key, None))
     }
-    return (
-        {f"{mode}.onnx": config.model_path(mode) for mode in get_args(Mode)}
-        | keys
-        | {TOKEN_FILE: Path(config.state) / TOKEN_FILE}
-    )
+    return keys | {TOKEN_FILE: Path(config.state) / TOKEN_FILE}

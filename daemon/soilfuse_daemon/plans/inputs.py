@@ -48,17 +48,20 @@ def _unit_factor(rule: Rule, name: str, wanted: Input, model: AttributeModel) ->
         return factor
     takes = f"{rule.name} takes {name} {f'in {wanted_unit}' if wanted_unit else 'with no unit'}"
     if not unit:
-        how = f"`soilfuse lab FILE --unit {model.name}=UNIT`" if model.bags else f'the heading "{model.name} (UNIT)"'
-        whose = "the lab gave" if model.bags else "its model was calibrated in, and calibrate again"
-        raise InputError(f"{takes}, and the job's {model.name} has no unit. With {how}, state the one that {whose}.")
+        advice = (
+            f"Take the lab's file in again, and state the unit that the lab gave (`--unit {model.name}=UNIT`)."
+            if model.bags
+            else f'Calibrate its model again, with the heading "{model.name} (UNIT)".'
+        )
+        raise InputError(f"{takes}, and the job's {model.name} has no unit. {advice}")
     if needs_density(unit, wanted_unit):
         raise InputError(
             f"{takes}, and the job's {model.name} is in {unit}. Between weight and volume of soil lies its density: "
-            "give it in kg/dm³, as --set density=VALUE."
+            "give it in kg/dm³ (`--set density=VALUE`)."
         )
     raise InputError(
-        f"{takes}, and the job's {model.name} is in {unit}, which cannot be converted. If that is wrong, state the "
-        f"right one with `soilfuse lab FILE --unit {model.name}=UNIT`. Otherwise write the rule for {unit}."
+        f"{takes}, and the job's {model.name} is in {unit}, which cannot be converted. If that is wrong, take the "
+        f"lab's file in again with the right one (`--unit {model.name}=UNIT`). Otherwise write the rule for {unit}."
     )
 
 
@@ -66,14 +69,14 @@ def _check_method(rule: Rule, wanted: Input, model: AttributeModel) -> None:
     methods = [wanted.method] if isinstance(wanted.method, str) else list(wanted.method)
     stated = model.lab.method if model.lab and model.bags else ""
     if any(methods) and not any(same_method(stated, method) for method in methods):
-        how = f'--method "{model.name}={methods[0]}"'
+        how = f'(`--method "{model.name}={methods[0]}"`)'
         raise InputError(_mismatch(rule, model, f"by the method {methods[0]}", stated, how))
 
 
 def _check_depth(rule: Rule, wanted: Input, model: AttributeModel) -> None:
     stated = model.lab.depth if model.lab and model.bags else ""
     if wanted.depth is not None and stated != (depth := checked_depth(str(wanted.depth))):
-        raise InputError(_mismatch(rule, model, f"from {depth}", stated, f"--depth {depth.removesuffix(' cm')}"))
+        raise InputError(_mismatch(rule, model, f"from {depth}", stated, f"(`--depth {depth.removesuffix(' cm')}`)"))
 
 
 def _mismatch(rule: Rule, model: AttributeModel, needs: str, stated: str, how: str) -> str:
@@ -81,7 +84,5 @@ def _mismatch(rule: Rule, model: AttributeModel, needs: str, stated: str, how: s
     if stated:
         return f"{takes}, and the lab's is stated as {stated}. Choose a rule that is meant for that."
     if model.bags is None:
-        return (
-            f"{takes}, which a model's values do not state. Send bags, and take them in with `soilfuse lab FILE {how}`."
-        )
-    return f"{takes}, and not all of the lab's values say so. If they are, run `soilfuse lab FILE {how}` on each batch."
+        return f"{takes}, which a model's values do not state. Send bags, and state it with the lab's file {how}."
+    return f"{takes}, and not all of the lab's values say so. If they are, take each file in again and say so {how}."

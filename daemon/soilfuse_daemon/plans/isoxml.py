@@ -108,7 +108,7 @@ def _add_grid(task: Element, raster: Raster, grid_type: GridType, length: int) -
     )
     if west + columns * east_step > 180 + 1e-9:
         raise InputError(
-            "An ISOXML grid cannot cross the 180th meridian. Make a plan for each side, with its --boundary."
+            "An ISOXML grid cannot cross the 180th meridian. Plan each side with its own boundary (`--boundary`)."
         )
     _add(
         task,

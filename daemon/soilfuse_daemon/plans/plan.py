@@ -103,7 +103,7 @@ def make_plan(mapper: Mapper, rule: Rule) -> Plan:
         maps = mapper.over_cells(list(attributes.values()))
     except NoValuesError as error:
         raise InputError(
-            f"{error} If the lab has another name for an input, give it as --input {next(iter(attributes))}=NAME."
+            f"{error} If the lab has another name for an input, give that (`--input {next(iter(attributes))}=NAME`)."
         ) from error
     by_name = {each.model.name.casefold(): each for each in maps.maps}
     used = {name: by_name[attribute.casefold()] for name, attribute in attributes.items()}
@@ -155,7 +155,7 @@ def _blank_rate(rule: Rule, mean_rate: float, blank_ha: float, field_ha: float) 
     if rule.file.blank is None and blank_ha > _MOST_BLANK * field_ha:
         raise InputError(
             f"{hectares_text(blank_ha)} of the boundary's {hectares_text(field_ha)} are blank, which is over a fifth. "
-            f"State their rate, as --set blank=RATE. The mean of the mapped ground is {mean_rate:.3g} {rule.unit.text}."
+            f"State their rate (`--set blank=RATE`). The mapped ground's mean is {mean_rate:.3g} {rule.unit.text}."
         )
     return rule.file.blank if isinstance(rule.file.blank, float) else float(rule.within_limits(np.array(mean_rate)))
 

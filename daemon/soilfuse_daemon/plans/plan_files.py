@@ -20,7 +20,7 @@ Format = Literal["isoxml", "isoxml-1"]
 
 def check_plan_formats(paths: list[Path], stated: Format | None) -> None:
     if stated and not any(path.suffix.lower() == ".zip" for path in paths):
-        raise InputError(f"--format {stated} writes a zip file. Give an --out that ends in .zip.")
+        raise InputError(f"Task data (`--format {stated}`) is a zip file. Give a name that ends in .zip (`--out`).")
     for path in paths:
         check_format(path, [*PICTURES, *RASTERS])
 
@@ -64,6 +64,6 @@ def _write_zones(plan: Plan, name: str, rate: Field, path: Path, width_m: float)
     if not zones.keeps_tonnes:
         words += (
             f" THEY HOLD {plan.total_text(zones.share * plan.total)}, NOT {plan.total_text(plan.total)}: no zones that "
-            "wide, at the plan's rates, come closer. Try a smaller --width, `step` or `least`."
+            "wide, at the plan's rates, come closer. Try a smaller step, least rate or width (`--width`)."
         )
     return words

@@ -13,10 +13,9 @@ from matplotlib.typing import ColorType
 from soilfuse_calibration.numerics.scores import is_ph
 from soilfuse_daemon.fields.field_map import AttributeMap, FieldMaps
 from soilfuse_daemon.fields.grid import M2_A_HECTARE, Grid
-from soilfuse_daemon.fields.pictures.classes import attribute_classes, rate_classes
+from soilfuse_daemon.fields.pictures.classes import attribute_classes, rate_classes, shades
 from soilfuse_daemon.fields.pictures.field_drawing import FieldDrawing
 from soilfuse_daemon.fields.pictures.lettering import lettering
-from soilfuse_daemon.fields.verdict import Verdict
 from soilfuse_daemon.lab.values import LabColumn
 from soilfuse_daemon.plans.pages import WIDTH_IN, Pages
 from soilfuse_daemon.plans.plan import Plan, hectares_text
@@ -27,9 +26,7 @@ _TALLEST_MAP_IN, _SMALLEST_MAP_IN = 6.0, 2.5
 _ROW_IN, _TEXT_BELOW_IN = 0.25, 2.0
 _NO_RATE = (0.93, 0.92, 0.89, 1.0)
 _NOT_MAPPED = (0.72, 0.7, 0.66, 1.0)
-_FEWEST_SHADES = 5
 _LAB_COLUMNS = 5  # in one table
-_CLEAR_GAIN = 0.7  # of the error of the field's mean
 
 
 def write_report(maps: FieldMaps, plan: Plan | None, details: JobDetails, path: Path) -> None:
@@ -111,29 +108,13 @@ def _summary_row(each: AttributeMap, grid: Grid) -> list[str]:
     return [
         each.title,
         *(_figure(value, mean) for value in (mean, np.nanmin(values), np.nanmax(values))),
-        _trust(each.verdict)[0],
+        each.verdict.trust()[0],
     ]
 
 
 def _figure(value: float, like: float) -> str:
     """With the decimals that give `like` three digits."""
     return f"{value:,.{max(2 - int(np.floor(np.log10(abs(like) or 1))), 0)}f}"
-
-
-def _trust(verdict: Verdict) -> tuple[str, str]:
-    """In a few words, and in a sentence."""
-    if verdict.basis == "mean":
-        return "Use the mean only", "The bags do not bear this pattern out. Treat the whole field as its mean."
-    if verdict.error_left_out is None or verdict.error_of_the_mean is None or verdict.bags < 5:
-        if verdict.bags:
-            return "Level checked only", "The lab's results set the level. They are too few to check the pattern."
-        return (
-            "Not checked by a lab",
-            "No lab result from this field checks it, so the whole map may lie too high or too low.",
-        )
-    if verdict.error_left_out <= _CLEAR_GAIN * verdict.error_of_the_mean:
-        return "Clear pattern", "The bags bear the pattern out: the map is clearly better than one value for the field."
-    return "Broad pattern only", "The map is somewhat better than one value for the field. Go by its broad pattern."
 
 
 def _map_page(pages: Pages, drawing: FieldDrawing, each: AttributeMap) -> None:
@@ -158,7 +139,7 @@ def _map_page(pages: Pages, drawing: FieldDrawing, each: AttributeMap) -> None:
     half = float(np.nanmedian(estimates.hi - estimates.lo)) / 2
     pages.heading("How far to trust it", 11)
     pages.paragraph(
-        f"{_trust(each.verdict)[1]} At a typical spot, a lab would find a value within {each.verdict.gap(half)} "
+        f"{each.verdict.trust()[1]} At a typical spot, a lab would find a value within {each.verdict.gap(half)} "
         "of the map nine times in ten."
     )
     pages.aside(" ".join(each.verdict.sentences()))
@@ -256,10 +237,7 @@ def _mark_bags(drawing: FieldDrawing, axes: Axes) -> None:
 
 
 def _shades(name: str, shown: Array, count: int) -> Array:
-    """From light to dark over the classes that the map has. Few classes get like shades, since they differ little."""
-    first, last = np.nanmin(shown), np.nanmax(shown)
-    middle, half = (first + last) / 2, max(last - first + 1, _FEWEST_SHADES) / 2
-    return np.asarray(colormaps[name](np.interp(np.arange(count), (middle - half, middle + half), (0.1, 0.9))))
+    return np.asarray(colormaps[name](shades(shown, count)))
 
 
 def _totals(shown: Array, amounts: Array, count: int) -> dict[int, float]:

@@ -175,7 +175,7 @@ def _with_changes(
     if required := [key for key, value in settings.items() if value == "required" or not isfinite(value)]:
         options = " ".join(f"--set {key}=VALUE" for key in required)
         raise InputError(
-            f"{name} has no default for {' or '.join(required)}. Add {options}. Its file says what each is."
+            f"{name} has no default for {' or '.join(required)}. Give a value (`{options}`). The rule explains each."
         )
     density = settings.get(_DENSITY)
     if density is not None and not _SOIL_DENSITIES[0] <= density <= _SOIL_DENSITIES[1]:
@@ -183,7 +183,7 @@ def _with_changes(
     try:
         return msgspec.convert(msgspec.to_builtins(file) | limits, RuleFile), settings, density
     except msgspec.ValidationError as error:
-        raise InputError(f"--set gives {name} a limit that it cannot have: {error}.") from error
+        raise InputError(f"{name} is given a limit that it cannot have (`--set`): {error}.") from error
 
 
 def _number(key: str, text: str) -> float:

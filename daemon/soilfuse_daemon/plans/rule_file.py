@@ -31,13 +31,17 @@ class Table(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class RuleFile(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    """`strength` is the percentage of the product that counts, where `rate` is of the nutrient."""
+    """`strength` is the percentage of the product that counts, where `rate` is of the nutrient.
+
+    `meanings` has each setting in words, for the page's form.
+    """
 
     product: Annotated[str, Meta(min_length=1, max_length=100)]
     unit: str
     rate: str | float | Table
     inputs: dict[str, str | Input]
     settings: dict[str, float | Literal["required"]] = {}
+    meanings: dict[str, str] = {}
     ranges: dict[str, tuple[float, float]] = {}
     tables: dict[str, Table] = {}
     strength: str | Positive | None = None

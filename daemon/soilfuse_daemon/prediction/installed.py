@@ -108,8 +108,9 @@ class InstalledModels:
         predictor = Predictor(model, stated, name)
         if mode == "station" and self._config.xrf:
             predictor.beams(self._config.procedure)
-        if mode == "station" and (unknown := self._config.checks.soil.keys() - predictor.units.keys()):
-            raise InputError(f"{name} does not predict {', '.join(sorted(unknown))}, which [checks] soil lists.")
+        soil = self._config.checks.soil
+        if mode == "station" and soil and not soil.keys() & predictor.units.keys():
+            raise InputError(f"{name} predicts none of the check soil's {', '.join(soil)} (`[checks] soil`).")
         return predictor
 
     def _stamp(self, mode: Mode) -> tuple[int, int] | None:

@@ -74,8 +74,8 @@ class Predictor:
             return [each.beam() for each in procedure.beams or JAVADI_BEAMS]
         if None in self.layout.beams:
             raise InputError(
-                f"{self.name} does not know its beams, since a table does not say. State them under [procedure] beams "
-                "in station.toml, or calibrate again with --beam."
+                f"{self.name} does not know its beams, since a table does not say. State them in the station's "
+                "settings (`[procedure] beams in station.toml`), or calibrate again with them (`--beam`)."
             )
         return [
             replace(beam, duration_s=float(np.ceil(beam.duration_s / procedure.positions)))

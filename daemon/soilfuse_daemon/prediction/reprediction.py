@@ -17,7 +17,6 @@ from soilfuse_daemon.store import Store
 from soilfuse_daemon.store.measurements import Selection
 from soilfuse_drivers.errors import InputError
 
-ADD_YES = "Nothing was changed. To go ahead, add --yes."
 _PREVIEWED_AT_ONCE = 32
 
 
@@ -39,7 +38,7 @@ class Reprediction:
         if not self._beams and needs_stated_beams(self.model):
             self._beams = store.settings.beams
             if not self._beams:
-                raise InputError(f"{name} does not know which of its beams is which. Calibrate again with --beam.")
+                raise InputError(f"{name} does not know which of its beams is which. Calibrate it again (`--beam`).")
         self._predictor = Predictor(self.model, [each.beam() for each in self._beams], name)
         self._numbers: list[int] = []
         self._cause = "It uses another sensor, or the scans were pruned."

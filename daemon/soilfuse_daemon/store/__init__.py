@@ -24,7 +24,7 @@ from soilfuse_daemon.store.verdicts import Verdicts
 from soilfuse_drivers.errors import InputError
 
 LOW_DISK_BYTES = 1_000_000_000
-DISK_FULL = "The disk is full, so measuring is paused. Make a backup, then free room with `soilfuse prune`."
+DISK_FULL = "The disk is full, so measuring is paused. Make a backup, then free some room (`soilfuse prune`)."
 _FULL_DISK_BYTES = 20_000_000
 
 
@@ -71,6 +71,9 @@ class Store:
 
     def free_bytes(self) -> int:
         return self._database.free_bytes()
+
+    def size_bytes(self) -> int:
+        return int(self._database.value("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"))
 
     def has_room(self) -> bool:
         return self.free_bytes() > _FULL_DISK_BYTES

@@ -27,7 +27,7 @@ class Database:
     def __init__(self, folder: Path, create: bool) -> None:
         self.folder, self.path = folder, folder / FILE_NAME
         if not create and not self.path.is_file():
-            raise InputError(f"{folder} holds no store. Give a station's state folder with --state.")
+            raise InputError(f"{folder} holds no store. Give a station's state folder (`--state`).")
         self._lock = threading.RLock()
         self._ballast = folder / "ballast"
         try:

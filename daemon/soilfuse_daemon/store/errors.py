@@ -15,9 +15,9 @@ def store_error(error: sqlite3.Error, path: Path) -> Exception:
         case sqlite3.SQLITE_BUSY | sqlite3.SQLITE_LOCKED:
             advice = "Another program is holding it. Close that program"
         case sqlite3.SQLITE_READONLY | sqlite3.SQLITE_CANTOPEN | sqlite3.SQLITE_PERM:
-            advice = f"Check that its disk is not read-only, and who owns it: sudo chown -R USER {path.parent}"
+            advice = f"Check that its disk is not read-only, and who owns it (`sudo chown -R USER {path.parent}`)"
         case sqlite3.SQLITE_IOERR:
-            advice = "Its disk or card may be failing. Make a backup, and run `soilfuse doctor`"
+            advice = "Its disk or card may be failing. Make a backup, and have it checked (`soilfuse doctor`)"
         case _:
-            advice = "Run `soilfuse doctor`"
+            advice = "Have the station checked (`soilfuse doctor`)"
     return StoreError(f"The store {path} cannot be written or read ({error}). {advice}.")

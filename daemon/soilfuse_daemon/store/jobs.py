@@ -1,5 +1,6 @@
 """Jobs: one visit to one field."""
 
+import hashlib
 from dataclasses import dataclass
 
 from soilfuse_daemon.store.database import Database
@@ -52,6 +53,26 @@ class Jobs:
             UNION ALL SELECT sample FROM places WHERE job = ?1 AND NOT voided
         """
         return {sample for (sample,) in self._db.rows(sql, job)}
+
+    def fingerprint(self, job: str) -> str:
+        """Changes with its samples, bags, waypoints, lab values or details, and not with its survey's points."""
+        sql = """
+            SELECT
+                (
+                    SELECT json_array(count(*), total(revision), total(voided), total(stage = 'done'), max(message))
+                    FROM measurements INDEXED BY measurements_by_job WHERE job = ?1 AND mode = 'station'
+                ),
+                (SELECT group_concat(json_array(sample, lat, lon, nearby, voided)) FROM places WHERE job = ?1),
+                (SELECT group_concat(sample) FROM waypoints WHERE job = ?1),
+                (SELECT json_array(count(*), max(rowid)) FROM lab_values WHERE job = ?1 AND NOT replaced),
+                (SELECT json_array(client, farm, hex(boundary)) FROM jobs WHERE name = ?1)
+        """
+        return hashlib.sha256(repr((job, self._db.rows(sql, job))).encode()).hexdigest()[:16]
+
+    def survey_fingerprint(self, job: str) -> str:
+        """Changes with its survey's points. It reads them all, unlike `fingerprint`."""
+        sql = "SELECT json_array(count(*), max(message)) FROM measurements WHERE job = ? AND mode = 'moving'"
+        return str(self._db.value(sql, job))
 
     def details(self, job: str) -> JobDetails:
         rows = self._db.rows("SELECT client, farm, boundary FROM jobs WHERE name = ?", job)

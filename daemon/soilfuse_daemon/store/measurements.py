@@ -132,6 +132,9 @@ class Measurements:
     def get(self, number: int) -> Measurement:
         return self._where("number = ?", number)[0]
 
+    def numbered(self, number: int) -> Measurement | None:
+        return next(iter(self._where("number = ?", number)), None)
+
     def find(self, job: str, sample: str) -> Measurement | None:
         """The soil that has this id now."""
         return next(iter(self._where(f"{_BY_ID} AND NOT voided ORDER BY number DESC LIMIT 1", job, sample)), None)
@@ -152,6 +155,13 @@ class Measurements:
 
     def latest_survey_points(self, job: str, most: int) -> list[Measurement]:
         return self._where("job = ? AND mode = 'moving' AND NOT voided ORDER BY number DESC LIMIT ?", job, most)
+
+    def on_the_track_between(self, job: str, south_deg: float, north_deg: float) -> list[Measurement]:
+        return self._where(f"{_ON_THE_TRACK} AND lat BETWEEN ? AND ? ORDER BY number DESC", job, south_deg, north_deg)
+
+    def at_the_station(self, job: str) -> list[Measurement]:
+        """A job's samples, blanks and check soils in the order measured, voided or not."""
+        return self._where("job = ? AND mode = 'station' ORDER BY number", job, index="INDEXED BY measurements_by_job")
 
     def nearest_on_the_track(self, job: str, number: int) -> Measurement | None:
         """The job's last survey point with a fix before this measurement, or else its first."""

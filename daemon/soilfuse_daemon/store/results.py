@@ -1,13 +1,14 @@
 """Results: which measurements are stale, and each one's newest revision."""
 
 from collections.abc import Iterator, Sequence
+from itertools import takewhile
 from typing import TypeVar
 
 import msgspec
 
 from soilfuse_daemon.core.messages import Result
 from soilfuse_daemon.store.database import Database
-from soilfuse_daemon.store.measurements import Selection, pages
+from soilfuse_daemon.store.measurements import PAGE_ROWS, Selection, pages
 from soilfuse_daemon.store.outbox import Outbox
 
 T = TypeVar("T")
@@ -77,22 +78,21 @@ class Results:
         )
         return payload
 
-    def spread(self, job: str, most: int) -> list[Result]:
-        """A job's results, with the moving ones thinned evenly to about `most`. Only those are read."""
-        newest = (
-            "SELECT number FROM measurements WHERE job = ? AND mode = ? AND number % ? = 0 ORDER BY number DESC LIMIT ?"
-        )
-        count = self._db.value("SELECT count(*) FROM measurements WHERE job = ? AND mode = 'moving'", job)
-        stride = 2 ** (count // (most + 1)).bit_length()  # so that most points stay as the job grows
-        numbers = [
-            number
-            for mode, every, limit in (("station", 1, most), ("moving", stride, -1), ("moving", 1, 1))
-            for (number,) in self._db.rows(newest, job, mode, every, limit)
-        ]
-        payloads = self._db.rows(
-            "SELECT payload FROM measurements CROSS JOIN messages ON messages.id = message "
-            "WHERE number IN (SELECT value FROM json_each(?)) AND +job = ? AND +kind = 'soil' AND NOT voided",
-            msgspec.json.encode(numbers).decode(),
-            job,
-        )
-        return [_RESULT.decode(payload) for (payload,) in payloads]
+    def last_message(self) -> int:
+        return int(self._db.value("SELECT max(id) FROM messages") or 0)
+
+    def has_revised_a_point(self, since_message: int) -> bool:
+        sql = """
+            SELECT 1 FROM messages WHERE id > ? AND json_extract(CAST(payload AS TEXT), '$.revision') > 1
+                AND json_extract(CAST(payload AS TEXT), '$.mode') = 'moving' LIMIT 1
+        """
+        return bool(self._db.value(sql, since_message))
+
+    def of_survey(self, shape: type[T], job: str, after: int) -> list[tuple[int, T]]:
+        """A page of a job's points, each with its number. It ends before any that has no result yet."""
+        sql = """
+            SELECT number, (SELECT payload FROM messages WHERE messages.id = message) FROM measurements
+            WHERE job = ? AND mode = 'moving' AND number > ? AND NOT voided ORDER BY number LIMIT ?
+        """
+        decode, rows = msgspec.json.Decoder(shape).decode, self._db.rows(sql, job, after, PAGE_ROWS)
+        return [(number, decode(payload)) for number, payload in takewhile(lambda row: row[1], rows)]

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from soilfuse_daemon.core.messages import CheckKind
 from soilfuse_daemon.store.database import Database
+from soilfuse_daemon.store.measurements import Measurement
 
 
 @dataclass(frozen=True)
@@ -32,9 +33,24 @@ class Verdicts:
         """
         return [Verdict(*row) for kind in ("blank", "check") for row in self._db.rows(sql, kind, scan)]
 
+    def on(self, measurement: Measurement) -> Verdict | None:
+        sql = """
+            SELECT kind, first_scan, passed, measurement FROM verdicts
+            WHERE kind = ? AND first_scan = ? AND measurement = ?
+        """
+        rows = self._db.rows(sql, measurement.kind, measurement.first_scan, measurement.number)
+        return next((Verdict(*row) for row in rows), None)
+
+    def last(self, kind: CheckKind) -> Verdict | None:
+        sql = """
+            SELECT kind, first_scan, passed, measurement FROM verdicts WHERE kind = ?
+            ORDER BY first_scan DESC, rowid DESC LIMIT 1
+        """
+        return next((Verdict(*row) for row in self._db.rows(sql, kind)), None)
+
     def is_failing(self, kind: CheckKind) -> bool:
-        sql = "SELECT NOT passed FROM verdicts WHERE kind = ? ORDER BY first_scan DESC, rowid DESC LIMIT 1"
-        return bool(self._db.value(sql, kind))
+        last = self.last(kind)
+        return last is not None and not last.passed
 
     def samples_since_a_pass(self, kind: CheckKind, most: int) -> int:
         """How many samples the station has measured since then, counting no further than `most`."""

@@ -33,7 +33,7 @@ def sentences(
 class GnssEmulator:
     def __init__(self, clock: Clock, vehicle: Vehicle) -> None:
         self.vehicle, self.faults, self.has_fix = vehicle, Faults(), True
-        self._clock = clock
+        self.clock = clock
         self._stops = [(-1.0, -1.0)]  # when the vehicle stood still
         self._epoch = clock.now().replace(microsecond=0) - timedelta(seconds=int(clock.monotonic()))
         self._server = LoopbackServer(self._serve)
@@ -50,7 +50,7 @@ class GnssEmulator:
     def halt(self, standing: bool) -> None:
         start, end = self._stops[-1]
         if standing != (end == inf):
-            now = self._clock.monotonic()
+            now = self.clock.monotonic()
             self._stops = [*self._stops, (now, inf)] if standing else [*self._stops[:-1], (start, now)]
 
     def driven_s(self, moment_s: float) -> float:
@@ -66,10 +66,10 @@ class GnssEmulator:
         )
         if b'"nmea":true' not in connection.recv(256):
             return
-        second = int(self._clock.monotonic())
+        second = int(self.clock.monotonic())
         while True:
             second += 1
-            self._clock.sleep(max(second + _LATENCY_S - self._clock.monotonic(), 0))
+            self.clock.sleep(max(second + _LATENCY_S - self.clock.monotonic(), 0))
             lat, lon, course = self.vehicle.antenna(self.driven_s(second))
             speed = self.vehicle.speed_m_s * (self._stops[-1][1] != inf)
             when = self._epoch + timedelta(seconds=second)

@@ -66,7 +66,7 @@ def parse_file(data: bytes, path: Path, options: FileOptions) -> list[Recorded]:
         raise InputError(f"{path} ({kind}) is damaged or cut short: {error}. Export it again.") from error
     formats = ", ".join([*_BINARY, *_TEXT, *registered_formats()])
     raise UnknownFormatError(
-        f"{path} is not a format that soilfuse knows ({formats}). For column text, describe its layout in station.toml."
+        f"{path} is not a format that soilfuse knows ({formats}). For column text, state its layout (`station.toml`)."
     )
 
 

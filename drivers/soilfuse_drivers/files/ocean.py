@@ -33,7 +33,7 @@ def read(lines: list[str], ends_whole: bool, options: FileOptions) -> list[Recor
     if options.visnir_unit is None and level < _ABSORBANCE_BELOW:
         raise FormatError(
             f"states no unit, and values around {level:.2g} could be absorbance or reflectance. "
-            "State the unit (--visnir-unit)."
+            "State the unit (`--visnir-unit`)."
         )
     note = (
         ""

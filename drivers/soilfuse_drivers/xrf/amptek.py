@@ -80,7 +80,7 @@ class Amptek:
         if beam.filter != self._settings.filter:
             raise InputError(
                 f'The beam {beam} needs the filter "{beam.filter}", '
-                f'and station.toml says that "{self._settings.filter}" is fitted.'
+                f'and the settings (`station.toml`) say that "{self._settings.filter}" is fitted.'
             )
 
     def expose(self, beam: Beam, enough: Enough, stop: Event) -> XrfScan:

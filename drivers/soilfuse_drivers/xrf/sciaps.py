@@ -115,7 +115,7 @@ class SciAps:
     def check(self, beam: Beam) -> None:
         if beam.filter not in self._settings.filters:
             raise InputError(
-                f'The filters of {self.name} in station.toml give no position for "{beam.filter}". Add it.'
+                f'The filters of {self.name} (`station.toml`) give no position for "{beam.filter}". Add it.'
             )
 
     def expose(self, beam: Beam, enough: Enough, stop: Event) -> XrfScan:

@@ -58,12 +58,12 @@ class IdColumns:
             elif file:
                 raise _no_such_column(path, headings, column)
         if len(found) > 1:
-            raise InputError(f"{path} has both {' and '.join(found.values())}. Say which, as --id {path.name}=COLUMN.")
+            raise InputError(f"{path} has both {' and '.join(found.values())}. Say which (`--id {path.name}=COLUMN`).")
         return next(iter(found), None)
 
     def check_all_were_used(self) -> None:
         if unused := [name for name in self.names if name not in self._used]:
-            raise InputError(f'No table has a column "{unused[0]}", which --id names. Check its spelling.')
+            raise InputError(f'No table has a column "{unused[0]}" for the ids (`--id`). Check its spelling.')
 
 
 def named_id_column(path: Path, headings: Sequence[str], given: str | IdColumns | None) -> int | None:
@@ -111,7 +111,7 @@ def choose_id_column(
 ) -> int:
     """`columns` holds the cells of each possible column, and `joins` the ids of the tables that this one is to join."""
     if not columns:
-        raise IdInDoubtError(f"{name} has no column of sample ids. Add one, or name it with --id.")
+        raise IdInDoubtError(f"{name} has no column of sample ids. Add one, or name it (`--id`).")
     distinct = {index: set(cells) - {""} for index, cells in columns.items()}
     ranks = {index: _rank(headings[index]) for index in columns}
     # Row numbers join any table whose ids are numbers, and prove nothing against a column that says it is the id.
@@ -137,11 +137,11 @@ def choose_id_column(
         best.append(min(left))
     if any(list(columns[index]) != list(columns[best[0]]) for index in best):
         candidates = listed([f'"{headings[index]}"' for index in sorted(best)])
-        raise IdInDoubtError(f"{name}: the sample ids could be in any of {candidates}. Name their column with --id.")
+        raise IdInDoubtError(f"{name}: the sample ids could be in any of {candidates}. Name their column (`--id`).")
     if len(distinct[best[0]]) == 1 < len(columns[best[0]]) and ranks[best[0]] < _Heading.LIKE_AN_ID:
         raise IdInDoubtError(
             f'{name}: "{headings[best[0]]}" is the same in every row, so it may not be the sample id. '
-            "Name the right column, or this one, with --id."
+            "Name the right column, or this one (`--id`)."
         )
     return best[0]
 
@@ -189,4 +189,4 @@ def _index(headings: Sequence[str], name: str) -> int | None:
 
 def _no_such_column(path: Path, headings: Sequence[str], name: str) -> InputError:
     shown = ", ".join(heading for heading in headings[:12] if heading)
-    return InputError(f'{path} has no column "{name}", which --id names. Its columns start: {shown}.')
+    return InputError(f'{path} has no column "{name}" for the ids (`--id`). Its columns start: {shown}.')

@@ -98,7 +98,7 @@ def read_lab(
         names = _default_targets({name: column for name, column in columns.items() if name != group}, notes)
     if not names:
         raise InputError(
-            f"{source} has no column of lab values. Check its headings, or name the columns with --targets."
+            f"{source} has no column of lab values. Check its headings, or name the columns (`--targets`)."
         )
     rows = {sample: row for row, sample in enumerate(ids)}
     values = np.column_stack([column_values(name, columns[name], rows, notes) for name in names])
@@ -184,7 +184,7 @@ def _id_column(sheet: Sheet, headings: list[str], rows: list[list[str]], joins: 
     if len(rows) > _MOST_ROWS_AN_ID * count and not is_headed_as_the_id(headings[identity]):
         raise IdInDoubtError(
             f'{sheet.name}: "{headings[identity]}" has only {count} different values in {len(rows)} rows, so it may '
-            "not be the sample id. Name the right column, or this one, with --id."
+            "not be the sample id. Name the right column, or this one (`--id`)."
         )
     return identity
 
@@ -220,7 +220,7 @@ def _default_targets(columns: dict[str, Column], notes: list[str]) -> list[str]:
         numeric = sum(numbers.is_number(text.strip("<>≤≥% ")) for text in texts) * 2 > len(texts)
         (targets if numeric and may_be_attribute(name, columns) else others).append(name)
     if others:
-        notes.append(f"Not taken as attributes: {listed(others)}. Name one with --targets to use it.")
+        notes.append(f"Not taken as attributes: {listed(others)}. To use one, name it (`--targets`).")
     return targets
 
 
@@ -244,5 +244,5 @@ def _groups(name: str, column: Column, rows: dict[str, int]) -> list[str]:
                 f'{place}: sample {sample} is in {name} "{text}", but elsewhere in "{groups[sample]}". Correct one.'
             )
     if without := [sample for sample in rows if sample not in groups]:
-        raise InputError(f"The lab table gives no {name} for {listed(without)}. Fill it in, or leave out --group.")
+        raise InputError(f"The lab table gives no {name} for {listed(without)}. Fill it in, or use none (`--group`).")
     return [groups[sample] for sample in rows]

@@ -85,7 +85,7 @@ def read_spectra_table(
     axis = _in_standard_unit(axis, unit, sensor, f"{sheet.name}, row {sheet.head[header][0]}")
     named = named_id_column(path, headings, id_column)
     if named in columns:
-        raise InputError(f'{sheet.name}: "{headings[named or 0]}" is part of the spectrum. Name another with --id.')
+        raise InputError(f'{sheet.name}: "{headings[named or 0]}" is part of the spectrum. Name another (`--id`).')
     first_rows = [cells for _, cells in sheet.head[header + 1 :] if any(map(numbers.is_number, cells[columns[0] :]))]
     possible = possible_id_columns(headings, first_rows, set(columns)) if named is None else [named]
     coordinates = [[i for i, text in enumerate(headings) if each.fullmatch(text)] for each in COORDINATES.values()]

@@ -32,7 +32,7 @@ def read_workbook(path: Path, sheet: str | None) -> tuple[str, int, Iterator[lis
     tables = [each for each in sheets if each.height > 1 and each.width > 1] or sheets[:1]
     if len(tables) > 1:
         names = ", ".join(each.name for each in tables)
-        raise InputError(f"{path} has several sheets: {names}. Name one with --sheet, or save it on its own.")
+        raise InputError(f"{path} has several sheets: {names}. Name one (`--sheet`), or save it on its own.")
     rows = (list(map(_text, row)) for row in tables[0].to_python(skip_empty_area=False))
     return tables[0].name, tables[0].height, rows
 

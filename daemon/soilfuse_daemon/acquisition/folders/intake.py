@@ -112,5 +112,5 @@ class FileIntake:
         if (known := self.store.files.name_of(sensor, digest)) and Path(known).name != path.name:
             raise InputError(
                 f"{path} has the same content as {known}, which was taken already. "
-                "To change an id, use `soilfuse relabel`."
+                "To change an id, relabel the sample (`soilfuse relabel`)."
             )

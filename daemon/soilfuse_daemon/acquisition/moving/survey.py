@@ -28,9 +28,9 @@ _FIX_POLL_S = 0.02
 _WINDOWS_A_COMMIT = 30
 _MOST_UNRECORDED = 400  # beyond this the disk is not keeping up, and reading waits for it
 _LONGEST_WINDOW_S = 10.0  # by distance: a vehicle that stands still records this seldom
-_UNKNOWN_SOIL = {Flag.UNLIKE_LIBRARY, Flag.BEYOND_LIBRARY, Flag.UNTESTED_FIELD}
+_UNKNOWN_SOIL = {Flag.UNLIKE_LIBRARY, Flag.BEYOND_LIBRARY, Flag.UNTESTED_FIELD, Flag.NO_MODEL}
 _NEW_FIELD = (
-    "The model rejects this field's soil, so there are no values yet. Keep driving: every scan is stored. Take bags "
+    "No model knows this soil, so it has zones and no values yet. Keep driving: every scan is stored. Take bags "
     "with 'Bag taken here' or at the waypoints. With the lab's values for five or more, the survey becomes a map."
 )
 
@@ -63,7 +63,7 @@ class Survey:
 
     def stop(self) -> None:
         self.running = False
-        self._events.warn("survey", None)
+        self._warn(None)
         self._recent.clear()
         self._store.settings.is_surveying = False
 
@@ -173,7 +173,12 @@ class Survey:
         while self._recent[0][0] < self._recent[-1][0] - _RECENT_S:
             self._recent.popleft()
         trouble, count = Counter(trouble for _, trouble in self._recent).most_common(1)[0]
-        self._events.warn("survey", trouble if self.running and count >= 3 else None)
+        self._warn(trouble if self.running and count >= 3 else None)
+
+    def _warn(self, trouble: str | None) -> None:
+        """A new field is no fault, and has a code of its own."""
+        self._events.warn("new_field", trouble if trouble == _NEW_FIELD else None)
+        self._events.warn("survey", None if trouble == _NEW_FIELD else trouble)
 
 
 def _trouble(window: Window, result: Result | None) -> str | None:

@@ -57,6 +57,9 @@ class ScheduledChecks:
         self._store.verdicts.add(Verdict(kind, measurement.first_scan, not cause, measurement.number))
         if cause:
             return f"{cause} The results since the last good one are marked, and so are new ones until one passes."
+        unjudged = [name for name in self._settings.soil if name not in replicate.predictor.units]
+        if kind == "check" and unjudged:
+            return f"The check soil passed, without {', '.join(unjudged)}, which the model does not predict."
         return f"The {CHECK_NAMES[kind]} passed."
 
     def _judge_blank(self, replicate: ReplicateRecorder) -> str:
@@ -89,6 +92,6 @@ class ScheduledChecks:
         off = [
             f"{name} is {found[name]:.3g}, not {value:g} ± {tolerance:g}"
             for name, (value, tolerance) in self._settings.soil.items()
-            if abs(found[name] - value) > tolerance
+            if name in replicate.predictor.units and abs(found[name] - value) > tolerance
         ]
         return f"The check soil failed: {'; '.join(off)}." if off else ""

@@ -15,6 +15,7 @@ from soilfuse_daemon.core.messages import CheckKind, Kind
 from soilfuse_daemon.core.turns import Turns
 from soilfuse_daemon.core.watchdog import Watchdog
 from soilfuse_daemon.instruments.attached import Instruments
+from soilfuse_daemon.instruments.fixes import SAME_SPOT_M
 from soilfuse_daemon.instruments.xrays import MAY_BE_ON
 from soilfuse_daemon.prediction.checked_scans import ScanChecker
 from soilfuse_daemon.prediction.installed import InstalledModels
@@ -26,7 +27,6 @@ from soilfuse_drivers.scans import Fix, Sensor
 
 REPLACE, REPLICATE = "replace", "replicate"
 HERE, THERE = "here", "there"
-_SAME_SPOT_M = 15.0  # two plain GNSS fixes of one spot may lie this far apart
 
 
 @dataclass
@@ -50,7 +50,7 @@ class Measuring:
         preparation = self.config.preparation("station")
         if earlier and choice == REPLICATE and earlier.preparation != preparation:
             raise InputError(
-                f'Sample {sample} was measured with preparation "{earlier.preparation}", and station.toml now says '
+                f'Sample {sample} was measured with preparation "{earlier.preparation}", and the station now has '
                 f'"{preparation}". The two cannot be pooled. Replace it, or use another id.'
             )
         for kind in self.checks.due():
@@ -83,7 +83,9 @@ class Measuring:
 
     def check(self, dialogue: Dialogue, kind: CheckKind) -> int:
         if kind == "check" and not self.checks.can_measure(kind):
-            raise InputError("A check soil needs a model, and its values under [checks] soil in station.toml.")
+            raise InputError(
+                "A check soil needs a model, and its values in the settings (`[checks] soil in station.toml`)."
+            )
         sensors = self._ready_sensors(dialogue, kind)
         session = self._session(dialogue, self.new_measurements.make(kind, kind, "station"), sensors, full_time=True)
         replicate, is_finished = session.replicate, False
@@ -144,7 +146,7 @@ class Measuring:
                 dialogue.tell("There is no fresh GNSS fix, so this sample has no position.")
             return fix
         metres = hypot(*LocalPlane(*stated.place).metres(fix.lat_deg, fix.lon_deg)) if fix else 0.0
-        if metres <= _SAME_SPOT_M:
+        if metres <= SAME_SPOT_M:
             return None
         question = (
             f"The id {sample} belongs to a bag or waypoint {metres:.0f} m away. Is this soil from there, or from here? "
@@ -164,7 +166,7 @@ class Measuring:
             if sensor in needed and predictor.uses(sensor)
         }
         if not wanted:
-            remedy = "Save the scan in its watched folder." if self.config.folders else "Set one up in station.toml."
+            remedy = "Save the scan in its watched folder." if self.config.folders else "Set one up (`station.toml`)."
             raise InputError(f"The station has no instrument of its own for this. {remedy}")
         sensors: list[Sensor] = [sensor for sensor, connection in wanted.items() if connection.is_ready()]
         if instruments.xrays and instruments.xrays.state != "off":

@@ -28,7 +28,7 @@ def read_points(path: Path, id_columns: IdColumns, known_ids: set[str]) -> dict[
             column = choose_id_column(str(path), headings, filled, known_ids)
         for sample, (lon, lat) in zip(cells[column], shapely.get_coordinates(layer.shapes[rows]).round(8).tolist()):
             if is_place(lat, lon) and places.setdefault(sample, (lat, lon)) != (lat, lon):
-                raise InputError(f"{path} gives sample {sample} two positions. Delete one, or name the ids with --id.")
+                raise InputError(f"{path} gives sample {sample} two positions. Delete one, or name the ids (`--id`).")
     if not places:
         raise InputError(f"{path} holds no points. Give one for each sample, with its id.")
     return places

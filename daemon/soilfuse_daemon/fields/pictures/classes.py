@@ -11,6 +11,7 @@ from soilfuse_drivers.scans import Array
 PH_EDGES = np.arange(4.5, 8.1, 0.5)
 _IN_A_DECADE = (1, 1.2, 1.5, 2, 2.5, 3, 4, 5, 6, 7, 8)
 _MOST_CLASSES = 9
+_FEWEST_SHADES = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +46,13 @@ def rate_classes(rates: Array) -> Classes:
     edges = _even_edges(distinct[distinct > 0][0], distinct[-1])
     classes = _between(edges[edges > 0])
     return Classes(np.append(np.finfo(float).tiny, classes.edges), ["None", *classes.labels])
+
+
+def shades(shown: Array, count: int) -> Array:
+    """Each class's place on a ramp, which spans those that the map has. Few get like shades: they differ little."""
+    first, last = np.nanmin(shown), np.nanmax(shown)
+    middle, half = (first + last) / 2, max(last - first + 1, _FEWEST_SHADES) / 2
+    return np.asarray(np.interp(np.arange(count), (middle - half, middle + half), (0.1, 0.9)))
 
 
 def round_below(value: float) -> float:

@@ -195,7 +195,7 @@ class Publisher:
             self._station.events.warn(
                 "twin",
                 f"Another station also publishes as {other.station}, perhaps from a cloned card. "
-                "Rename one in station.toml.",
+                "Rename one (`station.toml`).",
             )
 
     def _offline(self, last: State | None = None) -> bytes:

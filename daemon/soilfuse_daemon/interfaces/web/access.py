@@ -51,11 +51,11 @@ def refusal(host: str, origin: str | None, changes: bool, token: str | None, off
         name = urlsplit(f"//{host}").hostname or ""
     own = socket.gethostname().lower().partition(".")[0]
     if not (is_loopback(name) or (token and (_address(name) or name in (own, f"{own}.local")))):
-        return "This station does not answer to that name. Use the link that `soilfuse link` prints."
+        return "This station does not answer to that name. Ask whoever set the station up for its link."
     if origin != f"http://{host}" and (origin or changes):
         return "Only the station's own page may do that."
     if token and not hmac.compare_digest(offered.encode(), token.encode()):
-        return "This page needs its token. Use the link that `soilfuse link` prints."
+        return "This page needs its token. Ask whoever set the station up for its link."
     return None
 
 

@@ -9,6 +9,8 @@ from soilfuse_daemon.core.config import Web
 from soilfuse_daemon.interfaces.port import StationPort
 from soilfuse_daemon.interfaces.web.access import link, token_for
 from soilfuse_daemon.interfaces.web.app import make_app
+from soilfuse_daemon.interfaces.web.task_queue import TaskQueue
+from soilfuse_daemon.interfaces.web.transfers import Transfers
 
 _RETRY_S = 5.0
 
@@ -19,8 +21,10 @@ class PageServer:
     def __init__(self, station: StationPort, settings: Web, announce: Callable[[str], None]) -> None:
         self._station, self._settings, self._announce = station, settings, announce
         self._token = token_for(settings, station.store.folder)
+        transfers = Transfers(station.store)
+        self._tasks = TaskQueue(station, transfers)
         config = uvicorn.Config(
-            make_app(station, self._token),
+            make_app(station, self._token, transfers, self._tasks),
             loop="asyncio",
             http="h11",
             ws="none",
@@ -43,13 +47,14 @@ class PageServer:
 
     def stop(self) -> None:
         self._server.should_exit = True
+        self._tasks.close()
 
     def _listen(self) -> socket.socket | None:
         host, port = self._settings.host, self._settings.port
         try:
             listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
         except OSError as error:
-            text = f"The page cannot listen on {host}:{port} ({error.strerror}). Change [web] in station.toml."
+            text = f"The page cannot listen on {host}:{port} ({error.strerror}). Change that (`station.toml`)."
             self._station.events.warn("page", text)
             return None
         self._announce(link(host, listener.getsockname()[1], self._token))

@@ -1,90 +1,130 @@
-"""Maps, exports and repredictions for the page. Each runs the command line in its own process.
+"""What the page can ask for that needs maps, GIS or plots. `page_tasks` does each, in a process of its own."""
 
-That keeps one implementation of each, and keeps scipy and matplotlib out of the station's memory.
-"""
-
-import secrets
-import shutil
-import subprocess
-import sys
-import threading
-from pathlib import Path
-from typing import Literal, get_args
+from typing import Annotated, Any, Literal
 
 import msgspec
+from msgspec import Meta
 
-from soilfuse_daemon.core.messages import Mode, Response
-from soilfuse_daemon.core.names import file_name
-from soilfuse_daemon.interfaces.port import StationPort
-from soilfuse_daemon.prediction.reprediction import ADD_YES
+from soilfuse_daemon.core.messages import Mode
 
-DOWNLOADS = "downloads"
-_KEPT_DOWNLOADS = 12
-_LONGEST_S = 3600
-_one_at_a_time = threading.Lock()
+UploadId = Annotated[str, Meta(pattern="^[0-9a-f]{16}$")]
+LayerFormat = Literal["csv", "geojson", "gpkg", "zip"]
 
 
-class Task(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    what: Literal["map", "export", "select", "repredict"]
-    format: Literal["png", "csv", "geojson", "gpkg", "zip"] = "csv"
-    attribute: str = ""  # for a map; empty for spectral zones
-    yes: bool = False  # for repredict: although results would lose values
-
-    def run(self, station: StationPort) -> Response:
-        if not _one_at_a_time.acquire(blocking=False):
-            return Response(status="refused", message="Another file is being made. Wait for it.")
-        try:
-            return self._run(station)
-        except (OSError, ValueError, subprocess.TimeoutExpired) as error:
-            return Response(status="failed", message=f"It could not be made: {error}.")
-        finally:
-            _one_at_a_time.release()
-
-    def _run(self, station: StationPort) -> Response:
-        job, folder = station.store.settings.job, station.store.folder / DOWNLOADS
-        if self.what == "repredict":
-            used = {mode: station.status.models.path_in_use(mode) for mode in get_args(Mode)}
-            runs = [
-                [f"--model={path}", f"--mode={mode}", *(["--yes"] if self.yes else [])]
-                for mode, path in used.items()
-                if path and station.store.measurements.has(job, mode)
-            ]
-            responses = [self._command(station, options) for options in runs]
-            if not responses:
-                return Response(status="refused", message="That needs a model, and scans in this job.")
-            message = " ".join(each.message for each in responses)
-            status = next((each for each in responses if each.status != "ok"), responses[0]).status
-            return Response(status=status, message=message.replace(ADD_YES, ""), data={"needs_yes": ADD_YES in message})
-        topic = {"map": self.attribute or "zones", "export": "results", "select": "waypoints"}[self.what]
-        out = _new_download_folder(folder) / f"{file_name(job)}-{file_name(topic)}.{self.format}"
-        options = [f"--out={out}"]
-        if self.what == "map":
-            options.append(f"--attribute={self.attribute}" if self.attribute else "--zones=4")
-        response = self._command(station, options)
-        response.message = response.message.replace(str(out), out.name)
-        response.data = {"folder": out.parent.name, "file": out.name} if out.exists() else None
-        return response
-
-    def _command(self, station: StationPort, options: list[str]) -> Response:
-        command = [
-            sys.executable,
-            "-m",
-            "soilfuse_daemon",
-            self.what,
-            f"--state={station.store.folder}",
-            f"--job={station.store.settings.job}",
-            *options,
-        ]
-        done = subprocess.run(command, capture_output=True, text=True, timeout=_LONGEST_S, stdin=subprocess.DEVNULL)
-        if done.returncode:
-            return Response(status="refused" if done.returncode == 2 else "failed", message=done.stderr.strip()[-600:])
-        return Response(status="ok", message=done.stdout.strip().partition("\n")[0])
+class Task(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=True, tag_field="task", tag=True):
+    upload: UploadId | None = None  # the files that it takes
 
 
-def _new_download_folder(downloads: Path) -> Path:
-    """Each file has its own, so that its link gives that file while another phone makes the next."""
-    (folder := downloads / secrets.token_hex(4)).mkdir(parents=True)
-    others = sorted((each for each in downloads.iterdir() if each != folder), key=lambda each: each.stat().st_mtime_ns)
-    for old in others[: 1 - _KEPT_DOWNLOADS]:
-        (shutil.rmtree if old.is_dir() else Path.unlink)(old)
-    return folder
+class OnJob(Task, frozen=True, kw_only=True):
+    job: str
+
+
+class SaveJob(OnJob, frozen=True, kw_only=True):
+    """Any upload is its boundary, in which `field` picks one."""
+
+    is_new: bool
+    client: str
+    farm: str
+    field: str = ""
+    drops_boundary: bool = False
+
+
+class ChooseWaypoints(OnJob, frozen=True, kw_only=True):
+    count: Annotated[int, Meta(ge=1, le=1000)]
+
+
+class ReadLab(OnJob, frozen=True, kw_only=True):
+    """Says what the upload holds, and stores nothing."""
+
+    sheet: str = ""
+    id_column: str = ""
+    columns: list[str] = []
+
+
+class TakeLab(ReadLab, frozen=True, kw_only=True):
+    units: dict[str, str] = {}
+    methods: dict[str, str] = {}
+    depth: str = ""
+
+
+class WithdrawLab(OnJob, frozen=True, kw_only=True):
+    sample: str
+
+
+class OnField(OnJob, frozen=True, kw_only=True):
+    insisted: list[str] = []
+
+
+class ShowMaps(OnField, frozen=True, kw_only=True):
+    pass
+
+
+class MapFile(OnField, frozen=True, kw_only=True):
+    format: LayerFormat | Literal["png", "tif"]
+    of_zones: bool = False
+
+
+class RuleChoice(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    name: str
+    settings: dict[str, str] = {}
+    inputs: dict[str, str] = {}
+
+
+class ShowPlan(OnField, frozen=True, kw_only=True):
+    rule: RuleChoice
+
+
+class PlanFile(OnField, frozen=True, kw_only=True):
+    rule: RuleChoice
+    format: LayerFormat | Literal["isoxml", "isoxml-1", "tif"]
+    width_m: Annotated[float, Meta(ge=0.5, le=100)] = 12.0
+
+
+class Report(OnField, frozen=True, kw_only=True):
+    rule: RuleChoice | None = None
+
+
+class KeepRule(Task, frozen=True, kw_only=True):
+    pass
+
+
+class ListFile(OnJob, frozen=True, kw_only=True):
+    of: Literal["samples", "results", "waypoints"]
+    format: LayerFormat | Literal["gpx"]
+
+
+class Repredict(OnJob, frozen=True, kw_only=True):
+    may_lose_values: bool = False
+
+
+class Backup(Task, frozen=True, kw_only=True):
+    pass
+
+
+AnyTask = (
+    SaveJob
+    | ChooseWaypoints
+    | ReadLab
+    | TakeLab
+    | WithdrawLab
+    | ShowMaps
+    | MapFile
+    | ShowPlan
+    | PlanFile
+    | Report
+    | KeepRule
+    | ListFile
+    | Repredict
+    | Backup
+)
+
+
+class Order(msgspec.Struct, frozen=True):
+    """A task, and what its process is told of the station. `settings` are without the broker's, and its password."""
+
+    task: AnyTask
+    state: str
+    files: list[str]
+    out_folder: str
+    models: dict[Mode, str]
+    settings: dict[str, Any]

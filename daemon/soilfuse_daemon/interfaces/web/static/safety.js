@@ -5,7 +5,6 @@
 // to a station, and Stop must always find one free.
 
 const $ = (id) => document.getElementById(id);
-const make = (tag, text, properties = {}) => Object.assign(document.createElement(tag), { textContent: text }, properties);
 const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 const POLL_MS = 200;
 const DOUBT_MS = 1200; // a state that was asked for longer ago than this says nothing about X-rays
@@ -13,7 +12,8 @@ const GIVE_UP_MS = 3000;
 const STOP_DOUBT_MS = 700;
 const ARMING_MS = 700; // a double tap must not answer the next prompt too
 const SAME_SPOT_PX = 40;
-const SPOILS_A_SURVEY = ["disk", "visnir", "gnss", "reference", "survey"]; // notices' codes, the gravest first
+const STOP_ANSWER_MS = 5000;
+const SPOILS_A_SURVEY = ["disk", "visnir", "gnss", "reference", "survey"]; // notices' codes
 
 const listeners = [];
 let station = null; // all that it has last said
@@ -23,6 +23,8 @@ let isShutOut = false; // the station answers, but no longer takes this page's t
 let lastTap = null;
 let fired = null; // a tap on Fire whose outcome is not known yet
 let isStopping = false;
+let stopAnswer = null; // it stands beside Stop for a while
+let refusal = null; // of an answer to a prompt
 
 // The wall clock, since a sleeping phone stops the other.
 const isInDoubt = () => hasFailed || Math.abs(Date.now() - askedAt) > DOUBT_MS;
@@ -31,19 +33,21 @@ async function poll() {
   // A page that is heard from lets the next beam fire, so one that is trying to stop keeps quiet.
   while (isStopping) await pause(POLL_MS);
   const now = Date.now();
-  const known = new URLSearchParams({ version: station?.version ?? "", spectra: station?.spectra_version ?? "" });
+  const known = new URLSearchParams({ version: station?.version ?? "" });
+  if (!$("measure-view").hidden) known.set("spectra", station?.spectra_version ?? "");
   const reply = await fetch(`api/state?${known}`, { signal: AbortSignal.timeout(GIVE_UP_MS) }).catch(() => null);
   isShutOut = reply?.status === 403;
   try {
     const news = await reply.json();
     [station, askedAt, hasFailed] = [{ ...station, ...news }, now, false];
     if (fired && (station.state.prompt?.id !== fired.prompt || station.stamp_s > fired.expires_s)) fired = null;
-    if (news.state) for (const listener of listeners) queueMicrotask(() => listener(station));
   } catch {
     hasFailed = true;
   }
   show();
   setTimeout(poll, POLL_MS);
+  // Apart from this task, so that a fault in a view cannot end the polling.
+  if (station) for (const listener of listeners) queueMicrotask(() => listener(station, { askedAt, isInDoubt: isInDoubt() }));
 }
 
 function banner() {
@@ -54,13 +58,15 @@ function banner() {
     if (station && !("xrf" in station.info.instruments)) return ["unknown", cause, ""];
     return ["xrays", mayBeOn, `${cause}. Look at the instrument.`];
   }
-  const { state, xrays, doing, prompt, job, backlog, waiting_for, warnings, station: name } = station.state;
-  const subline = doing.replace("X-RAYS ON: ", "") || `${name} · job ${job} · ${backlog} to send`;
-  if (xrays === "on") return ["xrays", "☢ X-RAYS ON", subline];
-  if (xrays === "may_be_on" || fired || station.may_fire) return ["xrays", mayBeOn, subline];
+  const { state, xrays, doing, prompt, job, waiting_for, warnings } = station.state;
+  const answered = stopAnswer && Date.now() < stopAnswer.until ? stopAnswer.text : "";
+  const happening = answered || doing.replace("X-RAYS ON: ", "");
+  if (xrays === "on") return ["xrays", "☢ X-RAYS ON", happening];
+  if (xrays === "may_be_on" || fired || station.may_fire) return ["xrays", mayBeOn, happening];
+  const subline = happening || `${"xrf" in station.info.instruments ? "X-rays off · " : ""}Job ${job}`;
   if (prompt) return ["busy", "Waiting for you", subline];
-  const [trouble] = SPOILS_A_SURVEY.flatMap((code) => [...warnings, ...waiting_for].filter((notice) => notice.code === code));
-  if (state === "surveying" && trouble) return ["waiting", "⚠ Surveying", trouble.text.split(/(?<=\.) /)[0]];
+  const isSpoilt = [...warnings, ...waiting_for].some((notice) => SPOILS_A_SURVEY.includes(notice.code));
+  if (state === "surveying" && isSpoilt) return ["waiting", "⚠ Surveying", subline];
   const looks = { ready: ["ready", "Ready"], waiting: ["waiting", "Not ready"], measuring: ["busy", "Measuring"], surveying: ["ready", "Surveying"] };
   return [...looks[state], subline];
 }
@@ -83,27 +89,35 @@ function setText(element, text) {
 
 function showPrompt(prompt) {
   $("prompt").hidden = !prompt;
+  setText($("remarks"), prompt ? station.remarks : "");
+  setText($("prompt-refusal"), prompt && refusal?.prompt === prompt.id ? refusal.text : "");
   if ($("prompt").dataset.id === (prompt?.id ?? "")) return;
   $("prompt").dataset.id = prompt?.id ?? "";
   $("prompt-text").textContent = prompt?.text ?? "";
   const buttons = (prompt?.choices ?? []).map((choice, index) => {
     const fires = prompt.fires && index === 0;
-    const label = fires ? "☢ Fire X-rays" : choice === "go" ? "Continue" : choice[0].toUpperCase() + choice.slice(1);
-    const className = fires ? "fires" : choice === "go" ? "primary" : "";
-    return make("button", label, { className, disabled: true, onclick: () => answer(prompt, choice, fires) });
+    return Object.assign(document.createElement("button"), {
+      textContent: fires ? "☢ Fire X-rays" : choice === "go" ? "Continue" : choice[0].toUpperCase() + choice.slice(1),
+      className: fires ? "fires" : choice === "go" ? "primary" : "",
+      disabled: true,
+      onclick: () => answer(prompt, choice, fires),
+    });
   });
   $("prompt-choices").replaceChildren(...buttons);
   setTimeout(() => buttons.forEach((button) => (button.disabled = false)), ARMING_MS);
-  if (prompt) window.scrollTo(0, 0);
+  // The text and never a choice, so that a key that is held down fires nothing.
+  const isTyping = document.activeElement.matches("input") && document.activeElement.value !== "";
+  if (prompt && !isTyping) $("prompt-text").focus();
 }
 
 // The station refuses an answer that a stalled link has held back, since the operator may have walked up to the tube.
 async function answer(prompt, choice, fires) {
   const expires_s = station.stamp_s + station.answer_life_s;
   if (fires) fired = { prompt: prompt.id, expires_s: expires_s + 1 };
+  refusal = null;
   show();
   const response = await post(`command/answer?expires_s=${expires_s}`, JSON.stringify({ prompt: prompt.id, choice }));
-  if (response.status === "refused") report($("message"), response);
+  if (response.status === "refused") refusal = { prompt: prompt.id, text: response.message };
 }
 
 // The station sends a command's headers as soon as it has it, and the outcome when it is done.
@@ -113,7 +127,6 @@ async function stop() {
   show();
   const warn = () => ($("stop-failed").hidden = false);
   const doubt = setTimeout(warn, isInDoubt() ? 0 : STOP_DOUBT_MS);
-  report($("message"), { status: "ok", message: "" });
   let reply;
   while (!(reply = await sendStop())) {
     warn();
@@ -122,7 +135,7 @@ async function stop() {
   clearTimeout(doubt);
   $("stop-failed").hidden = true;
   isStopping = false;
-  report($("message"), await outcome(reply));
+  stopAnswer = { text: (await outcome(reply)).message, until: Date.now() + STOP_ANSWER_MS };
 }
 
 async function sendStop() {
@@ -144,23 +157,13 @@ async function outcome(replying) {
 
 const post = (path, body) => outcome(fetch(`api/${path}`, { method: "POST", body }));
 
-function report(element, response) {
-  element.textContent = response.message;
-  element.className = response.status === "ok" ? "" : "failed";
-  return response.status === "ok";
-}
-
-function listen(listener) {
-  listeners.push(listener);
-  if (station) listener(station);
-}
-
-// A browser remembers a failed import by its address, so each try has another.
-async function load(script) {
-  for (let tries = 0; ; tries++) {
+// A browser remembers a failed import by its address, so each attempt has another.
+async function loadViews() {
+  for (let attempt = 0; ; attempt++) {
     try {
-      return await import(tries ? `./${script}?try=${tries}` : `./${script}`);
-    } catch {
+      return await import(`./scripts/${attempt}/main.js`);
+    } catch (error) {
+      if (!(error instanceof TypeError)) throw error;
       await pause(1000);
     }
   }
@@ -168,8 +171,8 @@ async function load(script) {
 
 // The second tap of a double tap would undo the first, or land on whatever has slid under the finger.
 function dropSecondTap(event) {
-  const button = event.target.closest("button");
-  if (!event.detail || !button || button === $("stop")) return;
+  const button = event.target.closest("button, summary");
+  if (!event.detail || !button || button.matches("#stop, #map-tools button")) return;
   const isSame = lastTap && Math.hypot(event.clientX - lastTap.clientX, event.clientY - lastTap.clientY) < SAME_SPOT_PX;
   if (isSame && event.timeStamp - lastTap.timeStamp < ARMING_MS) {
     event.preventDefault();
@@ -182,4 +185,5 @@ document.addEventListener("click", dropSecondTap, true);
 document.addEventListener("visibilitychange", show);
 setInterval(show, POLL_MS);
 poll();
-load("page.js").then((page) => page.start({ $, make, post, report, listen, load }));
+window.safety = { post, listen: (listener) => listeners.push(listener) };
+loadViews();

@@ -1,0 +1,1 @@
+"""The work that the page asks for and the station must not load: boundaries, lab tables, maps, plans and files."""
