@@ -1,11 +1,12 @@
 """Each command in its own process, on synthetic inputs of the usual size and of ten times that, or more."""
 
 import tempfile
+from functools import partial
 from pathlib import Path
-from urllib.request import urlopen
 
 from benchmarks import measured_command, row, seconds
 from support.data import SHARED
+from support.page_client import PageClient
 from support.processes import free_port, wait_for
 from support.results import long_survey
 from support.station import SOILS, Lab
@@ -36,9 +37,9 @@ def results(folder, count):
         timed(f"map, {count}", "map", "--state", lab.state, "--out", folder / "map.png")
         with lab.daemon():
             timed(f"status, {count}", "status", "--state", lab.state)
-            address = f"http://127.0.0.1:{port}/api"
-            row(f"the page's state, {count}", seconds(lambda: urlopen(f"{address}/state").read()), "")
-            row(f"the page's map, {count}", seconds(lambda: urlopen(f"{address}/points?attribute=pH").read()), "")
+            page = PageClient(f"http://127.0.0.1:{port}")
+            for path in ("api/state", "lookup/jobs", "lookup/job"):
+                row(f"the page's {path}, {count}", seconds(partial(page.fetch, path, job="north")), "")
 
 
 def scans(folder, count):

@@ -324,6 +324,21 @@ def test_a_bag_is_measured_under_its_waypoints_id_and_a_mistaken_one_is_mended(l
     assert (result.mode, result.lat, result.lon) == ("station", float(lat), float(lon))
 
 
+def test_a_waypoints_bag_is_marked_only_there_and_is_then_what_its_id_means(lab):
+    drive(start_survey(lab), 40)
+    finished(lab)
+    here = lab.station.track.now()
+    plane = LocalPlane(here.lat_deg, here.lon_deg)
+    points = sorted(lab.newest(), key=lambda point: np.hypot(*plane.metres(point["lat"], point["lon"])))
+    near, far = points[0]["sample"], points[-1]["sample"]
+    assert "m from here" in lab.do("bag", sample=far, expect="refused").message
+    lab.do("bag", sample=near)
+    assert [sample for _, sample in lab.station.store.places.bags()] == [near]
+    lab.do("void", sample=near)
+    assert not lab.station.store.places.bags()
+    assert [point for point in lab.newest() if "voided" in point["flags"]] == []
+
+
 def test_a_new_field_stays_new_while_the_receiver_has_no_fix(tmp_path):
     (model := tmp_path / "placed.onnx").write_bytes(placed_model_bytes())
     with Lab(tmp_path, None, "asd", model, DrivingClock()) as lab:

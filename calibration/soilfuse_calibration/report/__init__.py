@@ -1,12 +1,12 @@
 """The calibration report: one HTML file that needs no network."""
 
 from html import escape
+from importlib.metadata import distribution
 from importlib.resources import files
 from string import Template
 
 import msgspec
 
-from soilfuse_calibration.plotly_script import plotly_script
 from soilfuse_calibration.report import charts, tables, verdicts
 from soilfuse_calibration.validation.calibration import Calibration
 
@@ -30,10 +30,15 @@ def render_report(calibration: Calibration) -> str:
         attributes="".join(sections),
         outliers=tables.outliers(calibration),
         notes="".join(f"<li>{escape(note)}</li>" for note in data.notes) or "<li>None.</li>",
-        plotly=plotly_script().read_text(encoding="utf-8"),
+        plotly=_plotly_script(),
     )
 
 
 def _figure(caption: str, figure: charts.Figure) -> str:
     encoded = escape(msgspec.json.encode(figure).decode())
     return f'<figure><div data-figure="{encoded}"></div><figcaption>{escape(caption)}</figcaption></figure>'
+
+
+def _plotly_script() -> str:
+    """From inside the plotly package, which would only cost time to import."""
+    return distribution("plotly").locate_file("plotly/package_data/plotly.min.js").read_text(encoding="utf-8")

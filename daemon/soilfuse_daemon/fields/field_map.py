@@ -171,7 +171,7 @@ def survey_notes(survey: Survey) -> list[str]:
     if len(survey.failed):
         notes.append(f"{len(survey.failed)} scans failed their checks, and are not used.")
     if survey.unplaced:
-        notes.append(f"{survey.unplaced} scans have no position, and are left out.")
+        notes.append(f"Scans with no position are left out: {survey.unplaced}.")
     if unfit := int((~survey.points.is_fit).sum()):
         notes.append(f"The spectra of {unfit} points are not used, because a check failed or the lamp drifted.")
     if doubtful := int(survey.points.is_doubtful.sum()):

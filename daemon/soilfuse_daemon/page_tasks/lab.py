@@ -1,5 +1,7 @@
 """A lab's file: what it holds, and taking it in."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from soilfuse_calibration.data.tables.lab import Lab, read_lab
@@ -38,4 +40,9 @@ def withdraw(task: WithdrawLab, desk: Desk) -> Reply:
 
 def _batches(task: ReadLab, desk: Desk, intake: LabIntake) -> list[Lab]:
     sheet, id_column, known = task.sheet or None, task.id_column or None, intake.known_ids()
-    return [read_lab(file, task.columns or None, None, sheet, id_column, known) for file in desk.uploaded()]
+    batches = []
+    for file in desk.uploaded():
+        lab = read_lab(file, task.columns or None, None, sheet, id_column, known)
+        # These names are stored, and the upload's folder means nothing to anyone.
+        batches.append(replace(lab, batch_names=[name.replace(str(file), file.name) for name in lab.batch_names]))
+    return batches

@@ -72,7 +72,7 @@ class Formula:
         elif not (isinstance(node, (*_STRUCTURE, *_OPERATORS)) or _is_number(node)):
             raise InputError(
                 f'{self._where}, "{self.text}", may have only numbers, names, + - * / **, comparisons, '
-                f"`A if TEST else B` and {', '.join(FUNCTIONS)}."
+                f'"A if TEST else B" and {", ".join(FUNCTIONS)}.'
             )
         if depth > _DEEPEST:
             raise InputError(f"{self._where} is nested over the limit of {_DEEPEST} levels.")

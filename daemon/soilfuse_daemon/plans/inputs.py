@@ -69,20 +69,25 @@ def _check_method(rule: Rule, wanted: Input, model: AttributeModel) -> None:
     methods = [wanted.method] if isinstance(wanted.method, str) else list(wanted.method)
     stated = model.lab.method if model.lab and model.bags else ""
     if any(methods) and not any(same_method(stated, method) for method in methods):
-        how = f'(`--method "{model.name}={methods[0]}"`)'
-        raise InputError(_mismatch(rule, model, f"by the method {methods[0]}", stated, how))
+        option = f'--method "{model.name}={methods[0]}"'
+        raise InputError(_mismatch(rule, model, f"by the method {methods[0]}", stated, option))
 
 
 def _check_depth(rule: Rule, wanted: Input, model: AttributeModel) -> None:
     stated = model.lab.depth if model.lab and model.bags else ""
     if wanted.depth is not None and stated != (depth := checked_depth(str(wanted.depth))):
-        raise InputError(_mismatch(rule, model, f"from {depth}", stated, f"(`--depth {depth.removesuffix(' cm')}`)"))
+        raise InputError(_mismatch(rule, model, f"from {depth}", stated, f"--depth {depth.removesuffix(' cm')}"))
 
 
-def _mismatch(rule: Rule, model: AttributeModel, needs: str, stated: str, how: str) -> str:
+def _mismatch(rule: Rule, model: AttributeModel, needs: str, stated: str, option: str) -> str:
     takes = f"{rule.name} takes {model.name} {needs}"
     if stated:
         return f"{takes}, and the lab's is stated as {stated}. Choose a rule that is meant for that."
     if model.bags is None:
-        return f"{takes}, which a model's values do not state. Send bags, and state it with the lab's file {how}."
-    return f"{takes}, and not all of the lab's values say so. If they are, take each file in again and say so {how}."
+        return (
+            f"{takes}, which a model's values do not state. Send bags, and state it with the lab's file (`{option}`)."
+        )
+    return (
+        f"{takes}, and not all of the lab's values say so. "
+        f"If they are, take each file in again and say so (`{option}`)."
+    )
