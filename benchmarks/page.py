@@ -36,7 +36,7 @@ def large_map(browser, folder, count=50_000):
         page.on("requestfinished", lambda request: requests.append(request))
         link, start_s = lab.start().station.page_link, time.perf_counter()
         page.goto(f"{link}#field")
-        expect(page.locator("#map-note")).to_contain_text(f"{count:,} points", timeout=120_000)
+        expect(page.locator("#map-note")).to_contain_text(f"{count} points", timeout=120_000)
         row(f"seconds until {count:,} points are shown", time.perf_counter() - start_s)
         sizes = [(each.url, each.sizes()) for each in list(requests)]
         kb = [("/points" in url, (size["responseBodySize"] + size["responseHeadersSize"]) / 1e3) for url, size in sizes]

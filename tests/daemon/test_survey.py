@@ -327,9 +327,10 @@ def test_a_bag_is_measured_under_its_waypoints_id_and_a_mistaken_one_is_mended(l
 def test_a_waypoints_bag_is_marked_only_there_and_is_then_what_its_id_means(lab):
     drive(start_survey(lab), 40)
     finished(lab)
-    here = lab.station.track.now()
+    here = lab.clock.track.now()
     plane = LocalPlane(here.lat_deg, here.lon_deg)
-    points = sorted(lab.newest(), key=lambda point: np.hypot(*plane.metres(point["lat"], point["lon"])))
+    placed = [point for point in lab.newest() if point["lat"]]
+    points = sorted(placed, key=lambda point: np.hypot(*plane.metres(point["lat"], point["lon"])))
     near, far = points[0]["sample"], points[-1]["sample"]
     assert "m from here" in lab.do("bag", sample=far, expect="refused").message
     lab.do("bag", sample=near)
