@@ -187,7 +187,7 @@ def test_column_text_is_read_as_its_layout_says():
     )
     with pytest.raises(InputError, match="cut short"):
         parse(text[:400], columns=layout)
-    with pytest.raises(InputError, match="describe its layout"):
+    with pytest.raises(InputError, match="state its layout"):
         parse(text)
 
 

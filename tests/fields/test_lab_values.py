@@ -73,7 +73,7 @@ def test_units_are_converted_or_refused_and_never_mixed(job):
         ("Ca (cmolc/kg)", 3, [], "The unit of Ca"),
         ("Ca", 3, ["--method", "Ca=KCl", "--unit", "Ca=cmolc/dm3"], "The method of Ca"),
         ("Clay (%)", 24, ["--unit", "Clay=g/kg"], "by its heading"),
-        ("Clay (%)", 24, ["--unit", "Silt=%"], '--unit names "Silt"'),
+        ("Clay (%)", 24, ["--unit", "Silt=%"], 'no "Silt".*--unit'),
     ]:
         with pytest.raises(InputError, match=cause):
             send(job, ["id", heading], ["s3", value], options=options)

@@ -54,9 +54,11 @@ def test_the_map_pans_and_zooms_by_drag_pinch_and_key_and_a_tapped_point_opens(p
         page.touchscreen.tap(x + right, y + down)
         return page.get_attribute("#tapped", "href") if page.is_visible("#tapped") else None
 
-    first = point_at(-20, 0)
-    touch([(0, 0)], [(90, 70)])
-    assert first and point_at(70, 70) == first != point_at(-20, 0)
+    # Not a bag, which is taken for any tap within a finger's reach, however far the map is zoomed.
+    left = next(left for left in range(20, 70, 10) if point_at(-left, 0) and "Point" in page.inner_text("#tapped"))
+    first = point_at(-left, 0)
+    touch([(0, 0)], [(left + 70, 70)])
+    assert point_at(70, 70) == first != point_at(-left, 0)
     touch([(-30, 0), (30, 0)], [(-60, 0), (60, 0)])
     assert point_at(140, 140) == first
     page.locator("#map").press("ArrowRight")
