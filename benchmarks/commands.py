@@ -7,7 +7,7 @@ from pathlib import Path
 from benchmarks import measured_command, row, seconds
 from support.data import SHARED
 from support.page_client import PageClient
-from support.processes import free_port, wait_for
+from support.processes import free_port, is_listening, wait_for
 from support.results import long_survey
 from support.station import SOILS, Lab
 from support.synthetic import synthetic_model_bytes, write_tables
@@ -38,6 +38,7 @@ def results(folder, count):
         with lab.daemon():
             timed(f"status, {count}", "status", "--state", lab.state)
             page = PageClient(f"http://127.0.0.1:{port}")
+            wait_for(partial(is_listening, port))
             for path in ("api/state", "lookup/jobs", "lookup/job"):
                 row(f"the page's {path}, {count}", seconds(partial(page.fetch, path, job="north")), "")
 

@@ -89,6 +89,8 @@ class _Campaign:
             with background(self.command, self.folder / "log") as daemon:
                 # One kill in six lands during start-up.
                 wait_for(lambda number=number: number % 6 == 5 or self.lab.status(), 60)
+                if number % 3 == 1:  # or on a slow computer, every measurement would be cut short
+                    self.let_one_finish()
                 for fault in (self.faults[number % len(self.faults)], self.rng.choice(self.faults)):
                     self.counts[fault.__name__] += 1
                     time.sleep(self.rng.uniform(0, 0.6))
@@ -113,6 +115,10 @@ class _Campaign:
                 with suppress(AssertionError):
                     wait_for(lambda: not self.missing(), 120)
         return {"kills": kills, **self.counts, "lost_by_the_broker_and_replayed": len(lost), **self.audit()}
+
+    def let_one_finish(self):
+        before = len(self.confirmed)
+        wait_for(lambda: len(self.confirmed) > before, 60)
 
     def missing(self):
         return {result["seq"] for result in stored_results(self.lab.state)} - {
@@ -147,9 +153,10 @@ class _Campaign:
             with suppress(NotRunningError, OSError):
                 if result := self.lab.ask("measure", sample=str(number))["data"]:
                     self.confirmed.add(result["id"])
-                self.lab.ask("survey", running=number % 3 == 0)
+                is_to_survey = len(self.confirmed) % 3 == 1
+                self.lab.ask("survey", running=is_to_survey)
                 self.lab.bench.under_probe = self.lab.soil
-                time.sleep(0.2 * (number % 3 == 0))
+                time.sleep(0.4 * is_to_survey)
 
     def kill_broker(self):
         self.broker.kill()
