@@ -12,6 +12,7 @@ import numpy as np
 from benchmarks import row
 from benchmarks.scoring import error, exported, rejected
 from soilfuse_calibration import FusedRegressor, SoilModel
+from soilfuse_calibration.data.streamed_library import StreamedLibrary
 from soilfuse_calibration.data.training_set import spiked_weights
 from soilfuse_calibration.numerics.splits import k_folds
 from soilfuse_calibration.preprocessing.counting_noise import rescan
@@ -78,7 +79,7 @@ def new_field():
     row("new field", "scan", "rejected %", "after spiking ten %", *DATA.attributes, "covered %")
     for field in np.unique(DATA.groups):
         new = np.flatnonzero(DATA.groups == field)
-        proposal = propose_from_library(DATA.library.rows([DATA.ids[row] for row in new]), 10, None)
+        proposal = propose_from_library(StreamedLibrary.of(DATA.library).only(new), 10, None)
         old, chosen = np.flatnonzero(DATA.groups != field), np.sort([DATA.ids.index(each) for each in proposal.places])
         rest = np.setdiff1d(new, chosen)
         before, _ = scanned(fitted(old), new)

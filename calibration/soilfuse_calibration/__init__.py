@@ -17,12 +17,14 @@ if TYPE_CHECKING:
     from soilfuse_calibration.estimators.export import save_model
     from soilfuse_calibration.estimators.fused_regressor import FusedRegressor
     from soilfuse_calibration.estimators.soil_model import SoilModel
+    from soilfuse_calibration.instrument_transfer.moved_model import Transfer
     from soilfuse_calibration.methods.registry import load_recipe
     from soilfuse_calibration.numerics.pls import cross_validate_pls
     from soilfuse_calibration.runtime.layout import Layout
     from soilfuse_calibration.runtime.model import Model, Prediction
     from soilfuse_calibration.validation.calibration import Calibration
-    from soilfuse_calibration.workflow import calibrate
+    from soilfuse_calibration.validation.scoring import Scoring
+    from soilfuse_calibration.workflow import calibrate, score, transfer
 
 __all__ = [
     "Beam",
@@ -34,8 +36,10 @@ __all__ = [
     "Library",
     "Model",
     "Prediction",
+    "Scoring",
     "SoilModel",
     "TrainingSet",
+    "Transfer",
     "calibrate",
     "cross_validate_pls",
     "join",
@@ -43,6 +47,8 @@ __all__ = [
     "read_lab",
     "read_library",
     "save_model",
+    "score",
+    "transfer",
 ]
 
 _MODULES = {
@@ -53,8 +59,10 @@ _MODULES = {
     "Library": "data.library",
     "Model": "runtime.model",
     "Prediction": "runtime.model",
+    "Scoring": "validation.scoring",
     "SoilModel": "estimators.soil_model",
     "TrainingSet": "data.training_set",
+    "Transfer": "instrument_transfer.moved_model",
     "calibrate": "workflow",
     "cross_validate_pls": "numerics.pls",
     "join": "data.training_set",
@@ -62,6 +70,8 @@ _MODULES = {
     "read_lab": "data.tables.lab",
     "read_library": "data.library_files",
     "save_model": "estimators.export",
+    "score": "workflow",
+    "transfer": "workflow",
 }
 
 if not TYPE_CHECKING:  # or a type checker would take any misspelt name for one of these

@@ -37,6 +37,7 @@ from soilfuse_daemon.interfaces.control.server import ControlServer
 from soilfuse_daemon.interfaces.port import StationPort
 from soilfuse_daemon.prediction.installed import InstalledModels
 from soilfuse_daemon.prediction.resolver import Resolver
+from soilfuse_daemon.prediction.shift_watch import warn_of_a_shift
 from soilfuse_daemon.prediction.stored_models import StoredModels
 from soilfuse_daemon.store import LOW_DISK_BYTES, Store
 from soilfuse_daemon.store.database import FILE_NAME
@@ -163,6 +164,7 @@ class Station:
         self.models.reload_changed()
         self.store.keep_ballast()
         self.events.warn("disk_low", _LOW_DISK if self.store.free_bytes() < LOW_DISK_BYTES else None)
+        warn_of_a_shift(self.store, self.models, self.events)
         if self.config.folders and self.turns.instruments.acquire(timeout=0 if self.turns.dialogue else 1):
             try:
                 self._waiting.settle()

@@ -1,12 +1,14 @@
 import numpy as np
 import pytest
+from chemotools.baseline import PolynomialCorrection
 from chemotools.derivative import SavitzkyGolay as TheirDerivative
 from chemotools.projection import ExternalParameterOrthogonalization
-from chemotools.scatter import StandardNormalVariate
+from chemotools.scatter import MultiplicativeScatterCorrection, StandardNormalVariate
 from hypothesis import given
 from hypothesis import strategies as st
 from pybaselines import Baseline as TheirBaseline
 from scipy.signal import savgol_filter
+from scipy.spatial import ConvexHull
 from sklearn.preprocessing import StandardScaler, normalize
 
 from soilfuse_calibration import Layout, load_recipe
@@ -53,6 +55,42 @@ def test_savitzky_golay_matches_scipy(half, order, derivative):
 def test_snv_and_the_derivative_match_chemotools():
     theirs = TheirDerivative(11, 2, 1, mode="interp").fit_transform(StandardNormalVariate().fit_transform(ROWS))
     assert visnir(steps.Snv(), steps.SavitzkyGolay(11, derivative=1)) * 2 == pytest.approx(theirs)
+
+
+def test_msc_and_detrending_match_chemotools():
+    assert visnir(steps.Msc()) == pytest.approx(MultiplicativeScatterCorrection().fit_transform(ROWS))
+    for order in (1, 2, 3):
+        assert visnir(steps.Detrend(order)) == pytest.approx(PolynomialCorrection(order).fit_transform(ROWS), abs=1e-9)
+
+
+def over_qhulls_hull(axis, row):
+    points = np.vstack([np.column_stack([axis, row]), [axis[0], -1], [axis[-1], -1]])
+    corners = np.sort(ConvexHull(points).vertices)[:-2]
+    return row / np.interp(axis, axis[corners], row[corners])
+
+
+@given(st.integers(0, 1000), st.sampled_from([8, 150, 2151]), st.sampled_from([0, 0.002]))
+def test_continuum_removal_matches_qhull_on_uneven_bands(seed, bands, noise):
+    rng = np.random.default_rng(seed)
+    axis = 350 + rng.uniform(0.5, 1.5, bands).cumsum() * 2150 / bands
+    dips = sum(rng.uniform(0, 0.08) * np.exp(-(((axis - nm) / rng.uniform(15, 150)) ** 2)) for nm in (900, 1410, 2200))
+    row = 0.2 + 0.3 * np.sin(axis / rng.uniform(900, 1500)) - dips + rng.normal(0, noise, bands)
+    ours = visnir(steps.ContinuumRemoval(), axis=axis, rows=row[None])[0]
+    assert ours == pytest.approx(over_qhulls_hull(axis, row), abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("section", "words"),
+    [
+        ('[visnir.views]\nmine = [{ step = "snv" }, { step = "emsc" }]', r'"emsc" in visnir.views.mine.*detrend, jump'),
+        ('[xrf]\nfirst = [{ step = "msc" }]', r'"msc" in xrf.first.*compton, lines'),
+        ('[visnir.views]\nmine = [{ step = "detrend", degree = 2 }]', r'key "degree" in visnir.views.mine\[0\]'),
+    ],
+)
+def test_a_wrong_step_is_named_with_its_view(tmp_path, section, words):
+    (path := tmp_path / "mine.toml").write_text(f'name = "mine"\nmethods = ["visnir"]\n{section}')
+    with pytest.raises(InputError, match=words):
+        load_recipe(path)
 
 
 def test_scalings_match_scikit_learn():

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from soilfuse_calibration import calibrate
-from soilfuse_calibration.report import render_report
+from soilfuse_calibration.report.calibration import render_report
 from support.browser import open_page
 from support.processes import wait_for
 from support.synthetic import training_set

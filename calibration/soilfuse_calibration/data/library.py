@@ -14,7 +14,6 @@ from soilfuse_calibration.runtime.layout import Layout
 from soilfuse_calibration.runtime.model_info import Preparation, Provenance
 from soilfuse_calibration.runtime.notes import listed
 from soilfuse_calibration.runtime.prepare import check_coverage
-from soilfuse_calibration.runtime.xrf_checks import same_setting
 from soilfuse_drivers.axes import band_means, rebin
 from soilfuse_drivers.errors import InputError
 from soilfuse_drivers.scans import Array, Sensor
@@ -100,70 +99,6 @@ class Library:
                 for row, values in enumerate(self.spectra[:, own]):
                     spectra[row, columns] = resample(values, source, target)
         return replace(self, layout=layout, spectra=spectra, live_time_s=live_time_s)
-
-
-def side_by_side(parts: Sequence[Library]) -> Library:
-    """One library from a vis-NIR one and one for each beam, joined on the sample id."""
-    if len(parts) == 1:
-        return parts[0]
-    for part in parts[1:]:
-        common_ids(parts[0].name, parts[0].ids, part.name, part.ids)
-    numbers = {sample: row for row, sample in enumerate(dict.fromkeys(s for part in parts for s in part.ids))}
-    layouts = [part.layout for part in parts]
-    layout = Layout(
-        layouts[0].wavelengths_nm,
-        tuple(axis for each in layouts for axis in each.energies_kev),
-        tuple(beam for each in layouts for beam in each.beams),
-    )
-    spectra, live_time_s = (
-        np.full((len(numbers), layout.width), np.nan),
-        np.full((len(numbers), len(layout.beams)), np.nan),
-    )
-    column = beam = 0
-    flags: dict[str, list[str]] = {}
-    for part in parts:
-        rows = [numbers[sample] for sample in part.ids]
-        spectra[rows, column : (column := column + part.layout.width)] = part.spectra
-        live_time_s[rows, beam : (beam := beam + len(part.layout.beams))] = part.live_time_s
-        flags |= {sample: flags.get(sample, []) + own for sample, own in part.flags.items()}
-    instruments = {sensor: names for part in parts for sensor, names in part.provenance.instruments.items()}
-    notes = [note for part in parts for note in part.notes]
-    for part in parts:
-        if lacking := list(numbers.keys() - set(part.ids)):
-            lacking.sort(key=numbers.__getitem__)
-            notes.append(f"{part.name} lacks {listed(lacking)}.{near_matches(lacking, part.ids)}")
-    name = " and ".join(part.name for part in parts)
-    places = {sample: place for part in reversed(parts) for sample, place in part.places.items()}
-    provenance = Provenance(instruments=instruments)
-    return Library(name, list(numbers), layout, spectra, live_time_s, provenance, notes, flags, places=places)
-
-
-def stacked(library: Library, local: Library) -> Library:
-    """A library with more samples below its own, on its axes."""
-    for known, beam in zip(library.layout.beams, local.layout.beams):
-        if known and beam and not same_setting(known, beam):
-            raise InputError(
-                f"{library.name} was scanned at {known}, and {local.name} at {beam}. One model needs one set of beams."
-            )
-    local = local.onto(library.layout)
-    ours, theirs = library.provenance, local.provenance
-    provenance = Provenance(
-        ours.preparation if ours.preparation == theirs.preparation else "unstated",
-        {sensor: (*names, *theirs.instruments.get(sensor, ())) for sensor, names in ours.instruments.items()},
-        ours.synthetic or theirs.synthetic,
-    )
-    return Library(
-        f"{library.name} and {local.name}",
-        library.ids + local.ids,
-        library.layout,
-        np.vstack([library.spectra, local.spectra]),
-        np.vstack([library.live_time_s, local.live_time_s]),
-        provenance,
-        library.notes + local.notes,
-        library.flags | local.flags,
-        library.short_ids | local.short_ids,
-        library.places | local.places,
-    )
 
 
 def common_ids(name: str, ids: Sequence[str], other_name: str, other_ids: Sequence[str]) -> list[str]:

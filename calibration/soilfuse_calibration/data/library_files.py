@@ -1,19 +1,22 @@
 """A library from what the command line calls SPECTRA: tables, folders of instruments' files, or single files."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import msgspec
 
-from soilfuse_calibration.data.library import Library, side_by_side
+from soilfuse_calibration.data.library import Library
 from soilfuse_calibration.data.library_scans import ScannedSamples, library_from_scans
 from soilfuse_calibration.data.library_tables import visnir_library, xrf_library
+from soilfuse_calibration.data.stacking import stacked
+from soilfuse_calibration.data.streamed_library import StreamedLibrary, side_by_side
 from soilfuse_calibration.data.tables.id_column import IdColumns
 from soilfuse_calibration.data.tables.spectra import read_spectra_table
 from soilfuse_calibration.runtime.layout import Layout
 from soilfuse_calibration.runtime.model import Model
 from soilfuse_calibration.runtime.prepare import Preparer, ReferencedScan
+from soilfuse_calibration.runtime.xrf_checks import same_setting
 from soilfuse_drivers.errors import InputError
 from soilfuse_drivers.files import MOST_FILE_BYTES, UnknownFormatError
 from soilfuse_drivers.files.folder import FileScan, FolderSettings, files_in
@@ -25,7 +28,7 @@ _SMALLEST_TABLE_BYTES = 5_000_000  # a larger file is read as a table without fi
 
 
 def read_library(
-    visnir: str | Path | None = None,
+    visnir: str | Path | Sequence[str | Path] | None = None,
     xrf: str | Path | Sequence[str | Path] = (),
     visnir_unit: VisNirUnit | None = None,
     beams: Sequence[Beam] = (),
@@ -38,9 +41,10 @@ def read_library(
 
     Parameters
     ----------
-    visnir : str or Path, optional
+    visnir : str, Path or a sequence of them, optional
+        Several hold different samples, and are cut to the range that all cover.
     xrf : str, Path or a sequence of them
-        One table for each beam, or one folder.
+        One table for each beam, or one folder. Tables whose `beams` are alike hold different samples.
     visnir_unit : {"reflectance", "percent", "absorbance"}, optional
         By default it is told from the values, and absorbance is refused.
     beams : sequence of Beam
@@ -59,34 +63,64 @@ def read_library(
     Library
         With replicates pooled, and XRF energy drift corrected.
     """
-    xrf = [xrf] if isinstance(xrf, str | Path) else xrf
-    if visnir is None and not xrf:
-        raise InputError("No spectra were given. Give --visnir, --xrf or both.")
-    if beams and len(beams) != len(xrf):
-        raise InputError(
-            f"There are {len(beams)} --beam options for {len(xrf)} --xrf tables. Give one for each, in the same order."
-        )
-    sources: list[tuple[Sensor, Path, Beam | None]] = [("visnir", Path(visnir), None)] if visnir else []
-    known: Sequence[Beam | None] = beams or (
-        model.layout.beams if model and len(model.layout.beams) == len(xrf) else [None] * len(xrf)
-    )
-    sources += [("xrf", Path(path), beam) for path, beam in zip(xrf, known)]
-    parts: list[Library] = []
-    for number, (sensor, path, beam) in enumerate(sources):
-        settings = (naming or {}).get(sensor) or FolderSettings(path="")
-        filed = read_files(path, sensor, msgspec.structs.replace(settings, unit=visnir_unit or settings.unit))
-        if filed is None:
-            table = read_spectra_table(path, sensor, id_column, {*joins, *(parts[0].ids if parts else ())})
-            parts.append(visnir_library(table, visnir_unit) if sensor == "visnir" else xrf_library(table, beam))
-        else:
-            own_beam = number - bool(visnir) if sensor == "xrf" and len(xrf) > 1 else None
-            parts.append(
-                _from_files(
-                    path, *filed, beam if beams else None, _preparer(model, sensor, own_beam) if model else None
-                )
+    files = SpectraFiles(_paths(visnir), _paths(xrf), visnir_unit, beams, id_column, naming or {})
+    return files.open(model, joins).whole()
+
+
+@dataclass(frozen=True)
+class SpectraFiles:
+    """As `read_library` takes them."""
+
+    visnir: Sequence[Path]
+    xrf: Sequence[Path]
+    visnir_unit: VisNirUnit | None = None
+    beams: Sequence[Beam] = ()
+    id_column: str | IdColumns | None = None
+    naming: Mapping[Sensor, FolderSettings] = field(default_factory=dict)
+
+    def open(self, model: Model | None = None, joins: Collection[str] = ()) -> StreamedLibrary:
+        if not (self.visnir or self.xrf):
+            raise InputError("No spectra were given. Give --visnir, --xrf or both.")
+        if self.beams and len(self.beams) != len(self.xrf):
+            raise InputError(
+                f"There are {len(self.beams)} --beam options for {len(self.xrf)} --xrf tables. "
+                "Give one for each, in the same order."
             )
-    library = side_by_side(parts)
-    return library.onto(model.layout) if model else library
+        parts: list[StreamedLibrary] = []
+        if self.visnir:
+            preparer = _preparer(model, "visnir", None) if model else None
+            parts.append(stacked([self._open(path, "visnir", None, preparer, joins) for path in self.visnir]))
+        by_beam = self._xrf_by_beam()
+        known = model.layout.beams if model and len(model.layout.beams) == len(by_beam) else [None] * len(by_beam)
+        for number, sources in enumerate(by_beam):
+            preparer = _preparer(model, "xrf", number if len(by_beam) > 1 else None) if model else None
+            ids = {*joins, *(parts[0].labels.ids if parts else ())}
+            opened = [self._open(path, "xrf", beam or known[number], preparer, ids) for path, beam in sources]
+            parts.append(stacked(opened))
+        library = side_by_side(parts)
+        return library.onto(model.layout) if model else library
+
+    def _xrf_by_beam(self) -> list[list[tuple[Path, Beam | None]]]:
+        if not self.beams:
+            return [[(path, None)] for path in self.xrf]
+        by_beam: dict[Beam, list[tuple[Path, Beam | None]]] = {}
+        for path, beam in zip(self.xrf, self.beams):
+            first_alike = next(other for other in self.beams if same_setting(other, beam))
+            by_beam.setdefault(first_alike, []).append((path, beam))
+        return list(by_beam.values())
+
+    def _open(
+        self, path: Path, sensor: Sensor, beam: Beam | None, preparer: Preparer | None, joins: Collection[str]
+    ) -> StreamedLibrary:
+        settings = self.naming.get(sensor) or FolderSettings(path="")
+        if filed := read_files(path, sensor, msgspec.structs.replace(settings, unit=self.visnir_unit or settings.unit)):
+            return StreamedLibrary.of(_from_files(path, *filed, beam if self.beams else None, preparer))
+        table = read_spectra_table(path, sensor, self.id_column, joins)
+        return visnir_library(table, self.visnir_unit) if sensor == "visnir" else xrf_library(table, beam)
+
+
+def _paths(given: str | Path | Sequence[str | Path] | None) -> list[Path]:
+    return [Path(given)] if isinstance(given, str | Path) else [Path(path) for path in given or ()]
 
 
 def _preparer(model: Model, sensor: Sensor, beam: int | None) -> Preparer | None:

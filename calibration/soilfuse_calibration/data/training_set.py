@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from itertools import compress
 
 import numpy as np
 
-from soilfuse_calibration.data.library import Library, common_ids, near_matches
+from soilfuse_calibration.data.lab_ids import matched_ids, under_lab_ids
+from soilfuse_calibration.data.library import Library, common_ids
 from soilfuse_calibration.data.samples import Samples
 from soilfuse_calibration.data.tables.lab import Lab
 from soilfuse_calibration.numerics.splits import FEWEST_SAMPLES
@@ -88,13 +89,9 @@ def join(
     notes = [*library.notes, *lab.notes]
     named = set(spike)
     is_local = [sample in named or library.short_ids.get(sample) in named for sample in library.ids]
-    library = _under_lab_ids(library, lab)
+    library = under_lab_ids(library, lab)
     local = set(compress(library.ids, is_local))
-    matched = set(common_ids(library.name, library.ids, "the lab table", lab.ids))
-    if unscanned := [sample for sample in lab.ids if sample not in matched]:
-        notes.append(f"No spectra for lab samples {listed(unscanned)}.{near_matches(unscanned, library.ids)}")
-    if unanalysed := [sample for sample in library.ids if sample not in matched]:
-        notes.append(f"No lab values for {listed(unanalysed)}.")
+    matched = matched_ids(library, lab, notes)
     whole = {sample for sample, row in zip(library.ids, library.spectra) if np.isfinite(row.sum())}
     if partial := [sample for sample in lab.ids if sample in matched and sample not in whole]:
         notes.append(f"Left out, for want of a usable scan from every sensor and beam: {listed(partial)}.")
@@ -163,26 +160,6 @@ def _soils(library: Library, targets: Array, groups: Array | None, notes: list[s
 def spiked_weights(spiked: Array, weight: float | None = None) -> Array:
     """By default the local samples together weigh as much as the rest, within limits."""
     return np.where(spiked, weight or np.clip((~spiked).sum() / max(spiked.sum(), 1), 1, _HEAVIEST_SPIKE), 1.0)
-
-
-def _under_lab_ids(library: Library, lab: Lab) -> Library:
-    """A lab may call job/sample by its short id, where only one scanned sample answers to that."""
-    in_lab = set(lab.ids)
-    answering: dict[str, list[str]] = {}
-    for sample in library.ids:
-        answering.setdefault(sample if sample in in_lab else library.short_ids.get(sample, sample), []).append(sample)
-    for name, samples in answering.items():
-        if len(samples) > 1 and name in in_lab:
-            raise InputError(
-                f'Lab sample "{name}" could be {" or ".join(samples)}. '
-                "Write its id as job/sample, or narrow with --job."
-            )
-    renamed = {samples[0]: name for name, samples in answering.items() if len(samples) == 1}
-    places = lab.places | {renamed.get(sample, sample): place for sample, place in library.places.items()}
-    jobs = {
-        renamed.get(sample, sample): sample.removesuffix(f"/{short}") for sample, short in library.short_ids.items()
-    }
-    return replace(library, ids=[renamed.get(sample, sample) for sample in library.ids], places=places, jobs=jobs)
 
 
 def _wet_spectra(library: Library, wet: Library) -> Array:

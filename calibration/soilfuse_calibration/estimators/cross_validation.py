@@ -7,7 +7,8 @@ import numpy as np
 from sklearn.base import clone
 
 from soilfuse_calibration.data.samples import Samples
-from soilfuse_calibration.estimators.fused_regressor import FusedRegressor, answer
+from soilfuse_calibration.estimators.attribute_fits import answer
+from soilfuse_calibration.estimators.fused_regressor import FusedRegressor
 from soilfuse_calibration.uncertainty.domain import Domain, fit_domain
 from soilfuse_drivers.errors import InputError
 from soilfuse_drivers.scans import Array, Sensor
@@ -43,7 +44,7 @@ def cross_validate(
 
     A soil's wet scan is predicted beside its dry one.
     """
-    names = list(fitted.formulas_)
+    names = list(fitted.estimates_)
     rows, predictions, rejected, is_wet = [], [], [], []
     labelled = np.isfinite(samples.targets).any(axis=1)
     for folds in repeats:
@@ -56,7 +57,7 @@ def cross_validate(
                     "Leave it out with --targets, or add lab values."
                 )
             model = clone(fitted).fit_samples(training, fitted.methods_)
-            outputs = [model.formulas_[name].expression() for name in names]
+            outputs = [model.estimates_[name].expression() for name in names]
             domains = [domain.distances() for domain in fit_domains(model, training).values()]
             values = model.run([*outputs, *domains], test.with_wet_rows().spectra[:])
             rows.append(np.flatnonzero(out)[test.origins])

@@ -7,14 +7,12 @@ from typing import Any
 
 import msgspec
 import numpy as np
-from onnx import TensorProto, helper
-from scipy import sparse
+from onnx import ModelProto, helper
 from skl2onnx import convert_sklearn, update_registered_converter
 from skl2onnx.common.data_types import DoubleTensorType
 
 from soilfuse_calibration.estimators.soil_model import SoilModel
-from soilfuse_calibration.graph.expression import Expr, in_order
-from soilfuse_calibration.graph.folding import fold
+from soilfuse_calibration.graph.onnx_nodes import NodeWriter
 from soilfuse_calibration.numerics.scores import score
 from soilfuse_calibration.runtime.area import Area
 from soilfuse_calibration.runtime.model import Model
@@ -30,10 +28,8 @@ from soilfuse_calibration.runtime.model_info import (
     Scores,
 )
 from soilfuse_drivers.io.output import replacing
-from soilfuse_drivers.scans import Array
 
 OPSET, IR_VERSION = 18, 9  # the onnx package's defaults are newer than onnxruntime's
-_DENSE_UP_TO_VALUES = 20_000
 
 
 def save_model(model: SoilModel, path: str | Path, provenance: Provenance | None = None) -> None:
@@ -66,7 +62,7 @@ def model_bytes(
     rejected_share: float,
     area: Area | None = None,
 ) -> bytes:
-    """The file's content. It has been loaded once, so its graph is known to agree with the estimator."""
+    """The file's content."""
     seconds = model.noise_.seconds if model.noise_ else np.empty(0)
     inputs = {"spectra": model.typical_row_} | ({"live_time_s": seconds / 4} if len(seconds) else {})
     outputs = model.predict_outputs(model.typical_row_[None], seconds / 4)
@@ -87,6 +83,11 @@ def model_bytes(
     types = [(name, DoubleTensorType([None, len(row)])) for name, row in inputs.items()]
     graph = convert_sklearn(model, "soilfuse", types, target_opset=OPSET)
     graph.ir_version = IR_VERSION
+    return sealed(graph, info)
+
+
+def sealed(graph: ModelProto, info: ModelInfo) -> bytes:
+    """The graph with its metadata and checksum. Loading it once has shown that it gives its known answer."""
     helper.set_model_props(
         graph,
         {
@@ -112,70 +113,15 @@ def _parse(scope: Any, model: SoilModel, inputs: list[Any], custom_parsers: Any 
 def _convert(scope: Any, operator: Any, container: Any) -> None:
     """The first input is the spectra. The second is the live times; without it they are the library's."""
     model: SoilModel = operator.raw_operator
-    writer = _Writer(scope, container)
+    writer = NodeWriter(scope.get_unique_variable_name("soil") + "_")
     given = dict(zip(("spectra", "live_time_s"), operator.input_full_names))
     if model.noise_ and len(given) == 1:
         given["live_time_s"] = writer.constant(model.noise_.seconds[None])
-    outputs = fold(list(model.outputs_.values()))
-    names: dict[Expr, str] = {}
-    for expr in in_order(outputs):
-        operands = [names[x] if isinstance(x, Expr) else x for x in expr.operands]
-        names[expr] = given[expr.detail] if expr.op == "Input" else writer.write(expr, operands)
-    for expr, name in zip(outputs, operator.output_full_names):
-        container.add_node("Identity", names[expr], name, name=scope.get_unique_operator_name("Identity"))
-
-
-class _Writer:
-    def __init__(self, scope: Any, container: Any) -> None:
-        self._scope, self._container = scope, container
-
-    def write(self, expr: Expr, operands: list[Any]) -> str:
-        first = operands[0]
-        match expr.op:
-            case "Slice":
-                return self._node("Slice", first, [expr.detail], [expr.detail + expr.width], [1])
-            case "Gather":
-                return self._node("Gather", first, expr.detail, axis=1)
-            case "Concat":
-                return self._node("Concat", *operands, axis=1)
-            case "Pool":
-                return self._node(
-                    "ReduceSum", self._node("Reshape", first, [-1, expr.width, expr.detail]), [2], keepdims=0
-                )
-            case "MatMul" if sparse.issparse(operands[1]):
-                return self._sparse_product(first, sparse.csc_array(operands[1]))
-            case "MatMul" if (used := operands[1].any(axis=1)).mean() < 0.5 and operands[1].size > _DENSE_UP_TO_VALUES:
-                # Line areas draw on few of a spectrum's channels.
-                return self._node(
-                    "MatMul", self._node("Gather", first, np.flatnonzero(used), axis=1), operands[1][used]
-                )
-        return self._node(expr.op, *operands, *([[1]] if expr.op.startswith("Reduce") else []))
-
-    def constant(self, values: Any) -> str:
-        array = np.asarray(values)
-        name: str = self._scope.get_unique_variable_name("constant")
-        kind = TensorProto.DOUBLE if array.dtype.kind == "f" else TensorProto.INT64
-        tensor = helper.make_tensor(name, kind, array.shape, array.astype(f"<{array.dtype.kind}8").tobytes(), raw=True)
-        self._container.initializers.append(tensor)
-        return name
-
-    def _sparse_product(self, rows: str, matrix: sparse.csc_array) -> str:
-        """Gathers each output's few inputs, since there is no float64 convolution."""
-        if np.prod(matrix.shape) <= _DENSE_UP_TO_VALUES:
-            return self._node("MatMul", rows, matrix.toarray())
-        lengths = np.diff(matrix.indptr)
-        used: Array = np.arange(lengths.max()) < lengths[:, None]
-        indices, taps = np.zeros(used.shape, np.int64), np.zeros(used.shape)
-        indices[used], taps[used] = matrix.indices, matrix.data
-        return self._node(
-            "ReduceSum", self._node("Mul", self._node("Gather", rows, indices, axis=1), taps), [2], keepdims=0
-        )
-
-    def _node(self, op: str, *operands: Any, **attributes: int) -> str:
-        inputs = [operand if isinstance(operand, str) else self.constant(operand) for operand in operands]
-        output: str = self._scope.get_unique_variable_name(op.lower())
-        self._container.add_node(op, inputs, output, name=self._scope.get_unique_operator_name(op), **attributes)
-        return output
+    writer.add(dict(zip(operator.output_full_names, model.outputs_.values())), given)
+    container.initializers.extend(writer.constants)
+    for node in writer.nodes:
+        attributes = {each.name: helper.get_attribute_value(each) for each in node.attribute}
+        container.add_node(node.op_type, list(node.input), list(node.output), name=node.name, **attributes)
 
 
 update_registered_converter(SoilModel, "SoilfuseSoilModel", lambda operator: None, _convert, parser=_parse)

@@ -1,7 +1,7 @@
 """The regression from spectra to attributes, as a scikit-learn estimator."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Self
 
@@ -11,11 +11,9 @@ from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
 from soilfuse_calibration.data.samples import Samples
+from soilfuse_calibration.estimators.attribute_fits import FittedAttributes, answer, fit_attributes
+from soilfuse_calibration.estimators.estimate import Estimate
 from soilfuse_calibration.graph.expression import Expr, evaluate, source
-from soilfuse_calibration.methods.field_scans import FieldScans
-from soilfuse_calibration.methods.fitter import Fitter
-from soilfuse_calibration.methods.formula import Formula, Task, add_up
-from soilfuse_calibration.methods.pls_search import Choice
 from soilfuse_calibration.methods.recipe import Recipe
 from soilfuse_calibration.methods.registry import METHODS, MOST_SAMPLES_FOR_SQUARE_METHODS, load_recipe
 from soilfuse_calibration.numerics.splits import k_folds
@@ -24,17 +22,7 @@ from soilfuse_calibration.runtime.layout import Layout
 from soilfuse_calibration.screening.lab_errors import LabErrors, find_lab_errors
 from soilfuse_calibration.uncertainty.domain import screen_outliers
 from soilfuse_drivers.errors import InputError
-from soilfuse_drivers.scans import Array, Sensor
-
-
-@dataclass(frozen=True)
-class AttributeFit:
-    """What the fit settled on for one attribute."""
-
-    method: str
-    choices: dict[Sensor, Choice]
-    fusion_weights: dict[str, Array]
-    residual_correlation: float | None
+from soilfuse_drivers.scans import Array
 
 
 class FusedRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignore[misc]
@@ -115,19 +103,17 @@ class FusedRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: 
         if self.recipe_.outlier_probability:
             self.outliers_ = screen_outliers(self.training(samples, wet_rows=False), self.recipe_.outlier_probability)
         samples = samples[~self.outliers_].with_copies_pooled()
-        attributes = samples.targets.shape[1]
-        pieces: dict[str, list[Formula]] = {}
-        fits: dict[int, AttributeFit] = {}
         # Attributes measured on the same samples share one pass. No other sample's spectrum reaches it.
         patterns, members = np.unique(np.isfinite(samples.targets).T, axis=0, return_inverse=True)
-        for number, labelled in enumerate(patterns):
-            columns = np.flatnonzero(members == number)
-            formulas, found = self._fit_attributes(samples, labelled, columns)
-            fits.update(zip(columns, found))
-            for name, formula in formulas.items():
-                pieces.setdefault(name, []).append(formula.placed(columns, attributes))
-        self.formulas_ = {name: add_up(parts) for name, parts in pieces.items()}
-        self.attribute_fits_ = [fits[attribute] for attribute in range(attributes)]
+        columns = [np.flatnonzero(members == number) for number in range(len(patterns))]
+        passes = [self._fit_attributes(samples, labelled, own) for labelled, own in zip(patterns, columns)]
+        places = np.concatenate(columns)
+        self.estimates_ = {
+            name: Estimate.side_by_side([each.estimates[name] for each in passes], places)
+            for name in passes[0].estimates
+        }
+        fits = [fit for each in passes for fit in each.fits]
+        self.attribute_fits_ = [fits[number] for number in np.argsort(places)]
         return self
 
     def predict(self, X: ArrayLike) -> Array:
@@ -138,7 +124,7 @@ class FusedRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: 
 
     def predict_each(self, X: ArrayLike, names: Sequence[str]) -> list[Array]:
         """The estimates of each named method in `methods_`."""
-        return self.run([self.formulas_[name].expression() for name in names], X)
+        return self.run([self.estimates_[name].expression() for name in names], X)
 
     def run(self, outputs: Sequence[Expr], X: ArrayLike) -> list[Array]:
         return evaluate(outputs, {self.spectra_: Samples.checked_rows(self.layout, X)})
@@ -175,53 +161,14 @@ class FusedRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: 
         for_comparison = ["ls2"] if len(sensors) == 2 else []
         return list(dict.fromkeys([*sensors, *METHODS[self.method].members, *for_comparison, self.method]))
 
-    def _fit_attributes(
-        self, samples: Samples, labelled: Array, columns: Array
-    ) -> tuple[dict[str, Formula], list[AttributeFit]]:
-        recipe, sensors = self.recipe_, self.layout.sensors
-        own = samples[labelled]
+    def _fit_attributes(self, samples: Samples, labelled: Array, columns: Array) -> FittedAttributes:
+        recipe, own = self.recipe_, samples[labelled]
         rows = own.with_wet_rows()
         count = len(own) if recipe.inner_folds == "loo" else recipe.inner_folds
         folds = k_folds(rows.groups, count, np.random.default_rng(recipe.seed))
         # A soil with no lab value at all can still show what wetting does.
         pairs = samples[labelled | np.isnan(samples.targets).all(axis=1)] if samples.has_wet.any() else None
-        training, noise = self.training(own, pairs=pairs), recipe.field_scans
-        field_scans = FieldScans(training, np.inf, noise.reflectance_noise, recipe.seed) if noise else None
-        task = Task(
-            training, rows.targets[:, columns], folds, recipe.components, field_scans, recipe.choose == "average"
-        )
-        fitter = Fitter(task, recipe, METHODS)
-        formulas = {name: fitter.member(name).formula for name in self.methods_}
-        candidates = [self.method] if self.method else [n for n in self.methods_ if n in recipe.methods] or sensors
-        labels = fitter.choose(candidates, sensors)[1]
-        formulas |= self._answers(fitter, candidates, False)
-        if noise and "xrf" in sensors:
-            short = fitter.for_scans(FieldScans(training, noise.seconds, noise.reflectance_noise, recipe.seed))
-            formulas |= self._answers(short, candidates, True)
-        correlations: list[float | None] = [None] * len(columns)
-        if len(sensors) > 1:
-            first, second = (fitter.member(sensor).out_of_fold - task.targets for sensor in sensors)
-            scale = np.sqrt((first**2).sum(axis=0) * (second**2).sum(axis=0))
-            correlations = ((first * second).sum(axis=0) / np.maximum(scale, 1e-300)).tolist()
-        return formulas, [
-            AttributeFit(
-                labels[i],
-                {sensor: choices[i] for sensor, choices in fitter.choices.items()},
-                {name: weights[:, i] for name, weights in fitter.weights.items()},
-                correlations[i],
-            )
-            for i in range(len(columns))
-        ]
-
-    def _answers(self, fitter: Fitter, candidates: Sequence[str], is_short: bool) -> dict[str, Formula]:
-        first, *alone = self.layout.heads
-        answers = {answer(first, is_short): fitter.choose(candidates, self.layout.sensors)[0].formula}
-        for sensor in self.layout.sensors if alone else ():
-            own = [name for name in candidates if METHODS[name].works_with((sensor,))] or [sensor]
-            answers[answer(sensor, is_short)] = fitter.choose(own, (sensor,))[0].formula
-        return answers
-
-
-def answer(head: str, is_short: bool = False) -> str:
-    """The name, among the formulas, of the answer from these sensors, for a full XRF scan or a short one."""
-    return f"answer:{head} short" if is_short else f"answer:{head}"
+        listed = [name for name in self.methods_ if name in recipe.methods] or self.layout.sensors
+        candidates = [self.method] if self.method else listed
+        training = self.training(own, pairs=pairs)
+        return fit_attributes(training, rows.targets[:, columns], folds, recipe, self.methods_, candidates)

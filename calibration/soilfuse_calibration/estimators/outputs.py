@@ -8,10 +8,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from soilfuse_calibration.data.samples import Samples
+from soilfuse_calibration.estimators.attribute_fits import answer
 from soilfuse_calibration.estimators.cross_validation import HeldOut, fit_domains
-from soilfuse_calibration.estimators.fused_regressor import FusedRegressor, answer
+from soilfuse_calibration.estimators.estimate import Estimate
+from soilfuse_calibration.estimators.fused_regressor import FusedRegressor
 from soilfuse_calibration.graph.expression import Expr, concat
-from soilfuse_calibration.methods.formula import Formula, add_up
 from soilfuse_calibration.preprocessing.counting_noise import CountingNoise, spread_over
 from soilfuse_calibration.runtime.model_info import MOIST_SOIL, Attribute, Check
 from soilfuse_calibration.uncertainty.domain import upper_limit
@@ -43,7 +44,7 @@ class Outputs:
         self.intervals = fit_intervals(*self._errors(held_out, samples))
         if apart:
             self.intervals = self.intervals.covering(*self._errors(apart, samples))
-        self._full = self._formula(False).expression()
+        self._full = self._estimates(False)
         library = samples.spectra[spread_over(len(samples), min(len(samples), 500))]
         self.noise = CountingNoise(layout, regressor.spectra_, library) if layout.beams else None
         self._domains = fit_domains(regressor, samples)
@@ -61,9 +62,10 @@ class Outputs:
         self.checks = [check for checks in distances for check in checks]
         self.by_name["distance"] = concat(list(distances.values()))
 
-    def _formula(self, is_short: bool) -> Formula:
-        formulas = (self._regressor.formulas_[answer(head, is_short)] for head in self._heads)
-        return add_up(formula.placed(own, self._columns.size) for formula, own in zip(formulas, self._columns))
+    def _estimates(self, *is_short: bool) -> Expr:
+        """Every head's, for each of these kinds of scan."""
+        names = [answer(head, kind) for kind in is_short for head in self._heads]
+        return Estimate.side_by_side([self._regressor.estimates_[name] for name in names]).expression()
 
     def _unseen(self, is_short: bool, held_out: HeldOut | None = None) -> Array:
         predictions = (held_out or self._held_out).predictions
@@ -109,14 +111,11 @@ class Outputs:
         `cost` is what the change does to clean spectra, and the other terms are this scan's counting noise.
         Returns the estimates, and that squared error less 1.
         """
-        if answer(self._heads[0], True) not in self._regressor.formulas_:
+        if answer(self._heads[0], True) not in self._regressor.estimates_:
             return self._full, noise.excess @ self.intervals.noise_shares([self._full], noise)[0, 0]
-        # Side by side, so that the graph multiplies each feature once.
-        one, none = np.eye(self._columns.size), np.zeros((self._columns.size,) * 2)
-        both = add_up(
-            [self._formula(False) @ np.hstack([one, -one]), self._formula(True) @ np.hstack([none, one])]
-        ).expression()
-        at_full, change = both[: len(one)], both[len(one) :]
+        both = self._estimates(False, True)
+        at_full = both[: self._columns.size]
+        change = both[self._columns.size :] - at_full
         shares = self.intervals.noise_shares([at_full, change], noise)
         own, cross, extra = (noise.excess @ shares[pair] for pair in ((0, 0), (0, 1), (1, 1)))
         full = self._unseen(False)

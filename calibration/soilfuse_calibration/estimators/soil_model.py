@@ -12,8 +12,9 @@ from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
 from soilfuse_calibration.data.samples import Samples
+from soilfuse_calibration.estimators.attribute_fits import answer
 from soilfuse_calibration.estimators.cross_validation import cross_validate
-from soilfuse_calibration.estimators.fused_regressor import FusedRegressor, answer
+from soilfuse_calibration.estimators.fused_regressor import FusedRegressor
 from soilfuse_calibration.estimators.outputs import Outputs
 from soilfuse_calibration.graph.expression import evaluate
 from soilfuse_calibration.methods.recipe import Recipe

@@ -122,13 +122,19 @@ def evaluate(outputs: Sequence[Expr], inputs: Mapping[Expr, Rows]) -> list[Array
     rows = len(next(iter(inputs.values())))
     results = [np.empty((rows, output.width)) for output in outputs]
     steps = in_order(outputs, inputs)
-    used = inputs.keys() & {*outputs, *(item for expr in steps for item in expr.operands if isinstance(item, Expr))}
+    last_user = {item: expr for expr in steps for item in expr.operands if isinstance(item, Expr)}
+    used = inputs.keys() & {*outputs, *last_user}
+    done_with: dict[Expr, list[Expr]] = {}
+    for item in last_user.keys() - set(outputs):
+        done_with.setdefault(last_user[item], []).append(item)
     for start in range(0, rows, CHUNK_ROWS):
         chunk = slice(start, start + CHUNK_ROWS)
         values = {expr: inputs[expr][chunk] for expr in used}
         for expr in steps:
             operands = [values[item] if isinstance(item, Expr) else item for item in expr.operands]
             values[expr] = _NUMPY[expr.op](expr, *operands)
+            for item in done_with.get(expr, ()):
+                del values[item]
         for result, output in zip(results, outputs):
             result[chunk] = values[output]
     return results

@@ -11,6 +11,7 @@ import numpy as np
 from soilfuse_calibration.graph.expression import Expr, concat
 from soilfuse_calibration.methods.field_scans import FieldScans
 from soilfuse_calibration.methods.formula import Member, Task, assemble, weighted
+from soilfuse_calibration.methods.fusion import blend_share
 from soilfuse_calibration.methods.pls_search import Choice
 from soilfuse_calibration.methods.recipe import Recipe
 from soilfuse_calibration.preprocessing.training import Signal
@@ -18,7 +19,7 @@ from soilfuse_calibration.preprocessing.xrf import NoLinesError
 from soilfuse_drivers.scans import Array, Sensor
 
 Sensors = tuple[Sensor, ...]
-_KERNEL_SHARE = 0.75  # fixed, since a weight learned from some 70 samples is mostly noise
+_KERNEL_SHARE = 0.6
 
 
 @dataclass(frozen=True)
@@ -42,12 +43,13 @@ class Fitter:
     """`choices` and `weights` record, for the report, what the fitted methods settled on.
 
     `selections` holds each sensor's PLS on selected variables. A method may keep in `noiseless` whatever does not
-    depend on the scans' noise.
+    depend on the scans' noise. `short_scans` are those that `for_short_scans` fits for.
     """
 
     task: Task
     recipe: Recipe
     methods: Mapping[str, Method]
+    short_scans: FieldScans | None = None
     choices: dict[Sensor, list[Choice]] = field(default_factory=dict)
     weights: dict[str, Array] = field(default_factory=dict)
     selections: dict[Sensor, tuple[Member, list[Choice]]] = field(default_factory=dict)
@@ -62,11 +64,11 @@ class Fitter:
             self._members[name, used] = method.fit(self, used)
         return self._members[name, used]
 
-    def for_scans(self, field_scans: FieldScans) -> Fitter:
+    def for_short_scans(self) -> Fitter:
         """The same methods for other XRF noise, keeping what does not depend on it."""
         return replace(
             self,
-            task=replace(self.task, field_scans=field_scans),
+            task=replace(self.task, field_scans=self.short_scans),
             choices=dict(self.choices),
             weights={},
             selections=dict(self.selections),
@@ -77,13 +79,14 @@ class Fitter:
         """The answer from these sensors among these methods, and its name for each attribute."""
         members = [self.member(name, sensors) for name in names]
         attributes = self.task.targets.shape[1]
+        predictions = np.array([member.out_of_fold for member in members])
+        rows = np.isfinite(predictions).all(axis=(0, 2))
         if self.recipe.choose == "best":
-            best = np.argmin([self.task.rmse(member.out_of_fold) for member in members], axis=0)
+            best = self.task.rmse(predictions, rows).argmin(axis=0)
             weights, labels = np.eye(len(names))[:, best], [names[winner] for winner in best]
         else:
-            shares = self._shares(names)
-            weights = np.tile(shares[:, None], attributes)
-            labels = [" + ".join(name for name, share in zip(names, shares) if share)] * attributes
+            weights = self._shares(names, predictions, rows)
+            labels = [" + ".join(name for name, share in zip(names, own) if share) for own in weights.T]
         return weighted(members, weights, np.zeros(attributes)), labels
 
     def views(self, recipe: Recipe, sensor: Sensor, names: Sequence[str]) -> dict[str, Signal]:
@@ -113,11 +116,18 @@ class Fitter:
         spreads = [np.sqrt(self.task.training.values(view).var(axis=0).sum()) or 1.0 for view in views]
         return concat([view * (1 / spread) for view, spread in zip(views, spreads)])
 
-    def _shares(self, names: Sequence[str]) -> Array:
-        """A method that a listed fusion already contains would count twice, and gets none."""
+    def _shares(self, names: Sequence[str], predictions: Array, rows: Array) -> Array:
+        """(methods, attributes). The kernel is weighed against the mean of the others, by their errors out of fold.
+
+        A method that a listed fusion already contains would count twice, and gets none.
+        """
         parts = [set(self.methods[name].members or [name]) for name in names]
-        is_used = np.array([not any(part < other for other in parts) for part in parts])
         is_kernel = np.array(names) == "kernel"
-        others = max(int((is_used & ~is_kernel).sum()), 1)
-        shares = np.where(is_kernel, _KERNEL_SHARE, np.where(is_used, (1 - _KERNEL_SHARE) / others, 0.0))
-        return np.asarray(shares / shares.sum())
+        is_other = ~is_kernel & [not any(part < other for other in parts) for part in parts]
+        share = np.full(predictions.shape[2], float(is_kernel.any()))
+        if is_kernel.any() and is_other.any():
+            kernel, others = (predictions[which].mean(axis=0)[rows] for which in (is_kernel, is_other))
+            share = blend_share(
+                kernel, others, self.task.targets[rows], self.task.training.weights[rows], _KERNEL_SHARE
+            )
+        return np.asarray(np.outer(is_kernel, share) + np.outer(is_other / max(is_other.sum(), 1), 1 - share))

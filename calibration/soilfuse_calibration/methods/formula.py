@@ -47,7 +47,10 @@ def add_up(formulas: Iterable[Formula]) -> Formula:
 
 @dataclass(frozen=True, eq=False)
 class Member:
-    """A fitted method, with its predictions for training samples that were left out in turn."""
+    """A fitted method, with its predictions for training samples that were left out in turn.
+
+    In a large library, a method may leave out only some, and has NaN for the others.
+    """
 
     formula: Formula
     out_of_fold: Array
@@ -83,18 +86,19 @@ class Task:
         return replace(self, targets=self.targets[:, columns])
 
     def shares(self, errors: Array) -> Array:
-        """Each candidate's weight, from its (candidates, attributes) error: all on the best, unless the task averages.
+        """Each candidate's weight, from (candidates, attributes) errors: all on the best, unless the task averages."""
+        if self.averages:
+            return likelihood_shares(errors, len(self.targets))
+        return np.asarray(np.eye(len(errors))[:, errors.argmin(axis=0)])
 
-        The average weighs candidates by a tempered likelihood. Near ties then share, and on a large library
-        the best takes nearly all.
-        """
-        if not self.averages:
-            return np.asarray(np.eye(len(errors))[:, errors.argmin(axis=0)])
-        errors = np.maximum(errors, 1e-300)
-        likelihoods = (errors.min(axis=0) / errors) ** (_TEMPERING * len(self.targets))
-        return np.asarray(likelihoods / likelihoods.sum(axis=0))
+    def rmse(self, predictions: Array, rows: Array | slice = slice(None)) -> Array:
+        """Over the samples of (..., samples, attributes) predictions, or over some `rows` of them."""
+        squares = (predictions[..., rows, :] - self.targets[rows]) ** 2
+        return np.asarray(np.sqrt(np.average(squares, axis=-2, weights=self.training.weights[rows])))
 
-    def rmse(self, predictions: Array) -> Array:
-        """Over the samples of (..., samples, attributes) predictions."""
-        squares = (predictions - self.targets) ** 2
-        return np.asarray(np.sqrt(np.average(squares, axis=-2, weights=self.training.weights)))
+
+def likelihood_shares(errors: Array, samples: int) -> Array:
+    """Candidates' weights by a tempered likelihood. Near ties share, and on a large library the best takes all."""
+    errors = np.maximum(errors, 1e-300)
+    likelihoods = (errors.min(axis=0) / errors) ** (_TEMPERING * samples)
+    return np.asarray(likelihoods / likelihoods.sum(axis=0))

@@ -8,6 +8,8 @@ from soilfuse_drivers.scans import Array
 
 Rule = Callable[[Array, Array, Array], tuple[Array, float]]
 
+_SHARE_DEVIATION = 0.15
+
 
 def least_squares_weights(residuals: Array, shrinkage: float = 0.0) -> Array:
     """Weights that sum to one and minimise the fused error (Javadi and Mouazen 2021, eq. 3 and 6).
@@ -38,6 +40,17 @@ def granger_ramanathan(predictions: Array, target: Array, weights: Array) -> tup
     root = np.sqrt(weights)
     slopes = np.linalg.lstsq((predictions - centre) * root[:, None], (target - mean) * root, rcond=1e-8)[0]
     return slopes, float(mean - centre @ slopes)
+
+
+def blend_share(member: Array, others: Array, targets: Array, weights: Array, usual: float) -> Array:
+    """For each column, the member's share in a blend, from regressing what the others miss on what it adds.
+
+    A share learned from 70 samples is mostly noise, so a prior holds it near the `usual` one.
+    """
+    added, missed, weights = member - others, targets - others, weights / weights.mean()
+    variance = np.maximum(weights @ (missed - usual * added) ** 2 / len(targets), 1e-300)
+    prior = variance / _SHARE_DEVIATION**2
+    return np.asarray(np.clip((weights @ (added * missed) + prior * usual) / (weights @ added**2 + prior), 0, 1))
 
 
 def noise_modified(fitted: Array, out_of_fold: Array, targets: Array, rng: np.random.Generator) -> Array:

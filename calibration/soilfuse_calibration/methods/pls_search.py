@@ -35,12 +35,13 @@ class PlsFit:
 
 @dataclass(frozen=True, eq=False)
 class Choice:
-    """What was chosen for one attribute."""
+    """What was chosen for one attribute. `by_view` has each view's predictions for it, out of fold."""
 
     name: str
     signal: Signal
     components: int
     errors: Array
+    by_view: dict[str, Array]
     variables: Array | None = None
 
 
@@ -71,7 +72,10 @@ def search(task: Task, candidates: Mapping[str, Signal], full_rank: bool) -> tup
     trials = [(name, signal, pls_on(task, signal.expr, full_rank)) for name, signal in candidates.items()]
     shares = task.shares(np.array([fit.least_errors for _, _, fit in trials]))
     chosen = enumerate(trials[winner] for winner in shares.argmax(axis=0))
-    choices = [Choice(name, signal, int(fit.components[i]), fit.errors[:, i]) for i, (name, signal, fit) in chosen]
+    by_view = [{name: fit.out_of_fold[:, i] for name, _, fit in trials} for i in range(shares.shape[1])]
+    choices = [
+        Choice(name, signal, int(fit.components[i]), fit.errors[:, i], by_view[i]) for i, (name, signal, fit) in chosen
+    ]
     return weighted([fit.member(signal.expr) for _, signal, fit in trials], shares, np.zeros(len(choices))), choices
 
 

@@ -22,7 +22,7 @@ METHODS = {
     "ls2": fused("ls2", fusion.least_squares, "visnir", "xrf"),
     "ls3": fused("ls3", fusion.least_squares, "visnir", "xrf", "sf-pls"),
     "iv": fused("iv", fusion.inverse_variance, "visnir", "xrf"),
-    "kernel": Method(kernel.fit, sensors=None, is_square=True),
+    "kernel": Method(kernel.fit, sensors=None),
 }
 
 

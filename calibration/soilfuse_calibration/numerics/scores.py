@@ -6,7 +6,7 @@ from soilfuse_calibration.runtime.model_info import Scores
 from soilfuse_drivers.scans import Array
 
 _RPD_CLASSES = ((3.0, "excellent"), (2.0, "good"), (1.4, "reasonable"), (0.0, "poor"))  # Chang et al., via Tavares
-_LEAST_R2 = 0.2
+LEAST_R2 = 0.2
 _LEAST_RPIQ = 1.5  # what that R² gives for normally distributed values
 _RESAMPLES = 400
 
@@ -20,6 +20,12 @@ def r_squared(predicted: Array, measured: Array) -> float:
     """1 − squared error ÷ variance. Unlike a squared correlation, it counts bias and can be negative."""
     variance = float(np.nanvar(measured))
     return 1 - rmse(predicted, measured) ** 2 / variance if variance else 0.0
+
+
+def concordance(predicted: Array, measured: Array) -> float:
+    """Lin's (1989) agreement with the line of equality, which unlike a correlation counts bias and scale."""
+    spread = predicted.var() + measured.var() + (predicted.mean() - measured.mean()) ** 2
+    return float(1 - np.mean((predicted - measured) ** 2) / spread) if spread else 1.0
 
 
 def has_skill(predicted: Array, measured: Array, soils: Array) -> bool:
@@ -40,7 +46,7 @@ def has_skill(predicted: Array, measured: Array, soils: Array) -> bool:
     )
     draws = np.random.default_rng(0).integers(len(errors), size=(_RESAMPLES, len(errors)))
     variances = squares[draws].mean(axis=1) - sums[draws].mean(axis=1) ** 2
-    return bool(np.mean(errors[draws].mean(axis=1) < (1 - _LEAST_R2) * variances) >= 0.95)
+    return bool(np.mean(errors[draws].mean(axis=1) < (1 - LEAST_R2) * variances) >= 0.95)
 
 
 def score(predicted: Array, measured: Array, rows: Array) -> Scores:

@@ -12,9 +12,9 @@ from soilfuse_calibration.preprocessing.general import (
     TotalNormalise,
     Trim,
 )
-from soilfuse_calibration.preprocessing.visnir import Absorbance, Jump
+from soilfuse_calibration.preprocessing.visnir import Absorbance, ContinuumRemoval, Detrend, Jump, Msc
 from soilfuse_calibration.preprocessing.xrf import Baseline, Compton, Lines
 
 _General: TypeAlias = Autoscale | Bin | MaxNormalise | SavitzkyGolay | Snv | SquareRoot | TotalNormalise | Trim
-VisNirStep: TypeAlias = _General | Absorbance | Jump
+VisNirStep: TypeAlias = _General | Absorbance | ContinuumRemoval | Detrend | Jump | Msc
 XrfStep: TypeAlias = _General | Baseline | Compton | Lines

@@ -110,10 +110,12 @@ class SavitzkyGolay(Step, frozen=True, tag="savgol"):
             raise ValueError("savgol's derivative cannot exceed its order")
 
     def transform(self, signal: Signal, training: Training) -> Signal:
-        points = (self.width or 0) / float(np.median(np.diff(signal.axis)))
+        return Signal(signal.expr @ self.matrix(signal.axis), signal.axis)
+
+    def matrix(self, axis: Array) -> sparse.csc_array:
+        points = (self.width or 0) / float(np.median(np.diff(axis)))
         window = self.window or max(int(points / 2), self.order // 2 + 1) * 2 + 1
-        matrix = _savgol_matrix(signal.axis.tobytes(), window, self.order, self.derivative)
-        return Signal(signal.expr @ matrix, signal.axis)
+        return _savgol_matrix(axis.tobytes(), window, self.order, self.derivative)
 
 
 @lru_cache(maxsize=64)

@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 
 from soilfuse_calibration.graph.expression import CHUNK_ROWS, Expr, concat, evaluate
-from soilfuse_calibration.graph.picked_rows import Rows
+from soilfuse_calibration.graph.picked_rows import PickedRows, Rows
 from soilfuse_calibration.runtime.layout import Layout
 from soilfuse_drivers.scans import Array, Sensor
 
@@ -59,6 +59,11 @@ class Training:
         if expr not in self._values:
             self._values[expr] = self.run(expr, self.rows)
         return self._values[expr]
+
+    def values_at(self, expr: Expr, numbers: Array) -> Array:
+        """For some of the rows, and without keeping them."""
+        known = {self.spectra: self.rows, **self._values}
+        return evaluate([expr], {own: PickedRows(rows, numbers) for own, rows in known.items()})[0]
 
     def forget(self, *exprs: Expr) -> None:
         """Frees values that are large, and cheap to work out again."""

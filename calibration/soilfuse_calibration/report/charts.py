@@ -1,37 +1,27 @@
-"""The report's charts, as plotly.js figures with their captions.
-
-plotly.js reads a few HTML tags in its texts, so users' names are escaped for it too.
-"""
+"""The calibration report's charts."""
 
 from collections.abc import Iterator
 from html import escape
-from typing import Any
 
 import numpy as np
 
 from soilfuse_calibration.estimators.cross_validation import HeldOut
-from soilfuse_calibration.report.verdicts import title
+from soilfuse_calibration.report.document import (
+    COLOURS,
+    MOST_POINTS,
+    Chart,
+    Figure,
+    figure,
+    guide_line,
+    samples_trace,
+    title,
+    trace,
+)
 from soilfuse_calibration.validation.calibration import Calibration
 from soilfuse_calibration.validation.method_scores import CHOSEN
 from soilfuse_drivers.scans import SENSOR_NAMES, Array, Sensor
 
-Figure = dict[str, Any]
-Chart = tuple[str, Figure]
-
-_MOST_POINTS = 2000
 _MOST_GROUPS = 10
-_COLOURS = [
-    "#0072b2",
-    "#d55e00",
-    "#009e73",
-    "#cc79a7",
-    "#e69f00",
-    "#56b4e9",
-    "#555555",
-    "#882255",
-    "#999933",
-    "#332288",
-]
 
 
 def for_attribute(calibration: Calibration, column: int) -> Iterator[Chart]:
@@ -42,7 +32,7 @@ def for_attribute(calibration: Calibration, column: int) -> Iterator[Chart]:
         )
     choices = calibration.model.regressor_.attribute_fits_[column].choices
     curves = [
-        _trace(
+        trace(
             np.arange(1, len(choice.errors) + 1),
             choice.errors,
             name=SENSOR_NAMES[sensor],
@@ -51,7 +41,10 @@ def for_attribute(calibration: Calibration, column: int) -> Iterator[Chart]:
         )
         for sensor, choice in choices.items()
     ]
-    yield "Error against PLS components, on the inner folds that chose them.", _figure(curves, "Components", "RMSE")
+    yield (
+        "Error against PLS components, on the inner folds that chose them.",
+        figure(curves, "Components", "RMSE on the fitted scale"),
+    )
     for sensor, choice in choices.items():
         if choice.variables is not None:
             selected = _selected(calibration, sensor, choice.signal.axis[choice.variables])
@@ -68,12 +61,12 @@ def scan_time(calibration: Calibration) -> Iterator[Chart]:
     rows = np.tile(model.typical_row_, (len(shares), 1))
     widening = model.predict_outputs(rows, shares[:, None] * model.noise_.seconds)["widening"]
     curves = [
-        _trace(shares * model.noise_.seconds.sum(), widening[:, column], name=escape(attribute.name), mode="lines")
+        trace(shares * model.noise_.seconds.sum(), widening[:, column], name=escape(attribute.name), mode="lines")
         for column, attribute in enumerate(model.attributes_)
     ]
-    figure = _figure(curves, "XRF live time for a sample (s)", "Error ÷ error at full time")
-    figure["layout"]["xaxis"] |= {"type": "log", "tickvals": [1, 2, 5, 10, 20, 50, 100, 200, 500, 1000]}
-    yield "Error against scan time. The short scans' counting noise is simulated.", figure
+    chart = figure(curves, "XRF live time for a sample (s)", "Error ÷ error at full time")
+    chart["layout"]["xaxis"] |= {"type": "log", "tickvals": [1, 2, 5, 10, 20, 50, 100, 200, 500, 1000]}
+    yield "Error against scan time. The short scans' counting noise is simulated.", chart
 
 
 def _predicted(calibration: Calibration, column: int) -> Figure:
@@ -86,30 +79,17 @@ def _predicted(calibration: Calibration, column: int) -> Figure:
     traces = []
     for group in np.unique(groups):
         own = shown[groups == group]
-        symbols = np.where(held_out.rejected[own], "x", "circle").tolist()
-        names = [escape(data.ids[row]) for row in held_out.rows[own]]
-        traces.append(
-            _trace(
-                measured[own],
-                predicted[own],
-                name=escape(group),
-                showlegend=bool(group),
-                mode="markers",
-                text=names,
-                marker={"symbol": symbols, "opacity": 0.75},
-            )
-        )
-    traces.append(
-        _trace(ends, ends, mode="lines", line={"color": "#999", "width": 1}, showlegend=False, hoverinfo="skip")
-    )
-    return _figure(traces, f"Measured {escape(title(calibration.model.attributes_[column]))}", "Predicted")
+        ids = [data.ids[row] for row in held_out.rows[own]]
+        traces.append(samples_trace(measured[own], predicted[own], ids, held_out.rejected[own], group))
+    traces.append(guide_line(ends, ends))
+    return figure(traces, f"Measured {escape(title(calibration.model.attributes_[column]))}", "Predicted")
 
 
 def _one_prediction_each(held_out: HeldOut, is_measured: Array) -> Array:
     """Of a sample's repeats, one that was rejected if any was, as in the list of outliers. Thinning spares those."""
     rejected_first = np.flatnonzero(is_measured)[np.argsort(~held_out.rejected[is_measured], kind="stable")]
     each = rejected_first[np.unique(held_out.rows[rejected_first], return_index=True)[1]]
-    is_kept = np.arange(len(each)) % -(-len(each) // _MOST_POINTS) == 0
+    is_kept = np.arange(len(each)) % -(-len(each) // MOST_POINTS) == 0
     return np.asarray(each[is_kept | held_out.rejected[each]])
 
 
@@ -117,47 +97,34 @@ def _selected(calibration: Calibration, sensor: Sensor, positions: Array) -> Fig
     traces = []
     for columns, axis in calibration.model.layout.parts(sensor):
         mean = calibration.model.typical_row_[columns]
-        traces.append(_trace(axis, mean, mode="lines", line={"color": "#999", "width": 1}, showlegend=False))
+        traces.append(trace(axis, mean, mode="lines", line={"color": "#999", "width": 1}, showlegend=False))
         traces.append(
-            _trace(
+            trace(
                 positions,
                 np.interp(positions, axis, mean),
                 mode="markers",
-                marker={"size": 5, "color": _COLOURS[1]},
+                marker={"size": 5, "color": COLOURS[1]},
                 showlegend=False,
             )
         )
     if sensor == "visnir":
-        return _figure(traces, "Wavelength (nm)", "Reflectance")
-    figure = _figure(traces, "Energy (keV)", "Counts a second")
-    figure["layout"]["yaxis"]["type"] = "log"
-    return figure
+        return figure(traces, "Wavelength (nm)", "Reflectance")
+    chart = figure(traces, "Energy (keV)", "Counts a second")
+    chart["layout"]["yaxis"]["type"] = "log"
+    return chart
 
 
 def _influence(calibration: Calibration, sensor: Sensor, column: int) -> Chart:
     """With no selection, the ranges that the chosen views weigh most stand in for it."""
     regressor = calibration.model.regressor_
     choice = regressor.attribute_fits_[column].choices[sensor]
-    spectra = calibration.data.samples.spectra[:_MOST_POINTS]
-    coefficients = regressor.formulas_[sensor].terms.get(choice.signal.expr, np.zeros((1, column + 1)))[:, column]
+    spectra = calibration.data.samples.spectra[:MOST_POINTS]
+    coefficients = regressor.estimates_[sensor].formula.terms.get(choice.signal.expr, np.zeros((1, column + 1)))[
+        :, column
+    ]
     weight = np.abs(coefficients) * regressor.run([choice.signal.expr], spectra)[0].std(axis=0)
     strongest = choice.signal.axis[weight >= np.quantile(weight, 0.85)]
     return (
         f"The ranges that the {SENSOR_NAMES[sensor]} PLS weighs most, over the mean spectrum.",
         _selected(calibration, sensor, strongest),
     )
-
-
-def _trace(x: Array, y: Array, **style: Any) -> dict[str, Any]:
-    return {"x": [float(f"{v:.5g}") for v in x], "y": [float(f"{v:.5g}") for v in y], **style}
-
-
-def _figure(traces: list[dict[str, Any]], x_title: str, y_title: str) -> Figure:
-    layout = {
-        "xaxis": {"title": {"text": x_title}},
-        "yaxis": {"title": {"text": y_title}},
-        "margin": {"l": 55, "r": 10, "t": 25, "b": 45},
-        "legend": {"orientation": "h", "y": 1.02, "yanchor": "bottom"},
-        "colorway": _COLOURS,
-    }
-    return {"data": traces, "layout": layout}

@@ -1,12 +1,12 @@
 """The report's tables. The terminal's summary shares the first of them."""
 
-from collections.abc import Iterable, Sequence
 from html import escape
 
 import numpy as np
 
 from soilfuse_calibration.methods.registry import METHODS
-from soilfuse_calibration.report.verdicts import NO_SKILL, is_withheld, title, verdict
+from soilfuse_calibration.report.document import number, table, title
+from soilfuse_calibration.report.verdicts import NO_SKILL, is_withheld, verdict
 from soilfuse_calibration.runtime.notes import listed
 from soilfuse_calibration.validation.calibration import Calibration
 from soilfuse_calibration.validation.method_scores import CHOSEN
@@ -23,23 +23,23 @@ def summary_rows(calibration: Calibration) -> list[dict[str, str]]:
     for attribute in calibration.model.attributes_:
         row = {"Attribute": title(attribute), "Method": attribute.method}
         if own := scores[CHOSEN].get(attribute.name):
-            row |= {"n": str(own.samples), "RMSE": _number(own.rmse), "RMSE %": _number(own.rmse_percent, ".1f")}
+            row |= {"n": str(own.samples), "RMSE": number(own.rmse), "RMSE %": number(own.rmse_percent, ".1f")}
             if least_squares:
-                row["LS RMSE"] = _number(scores[least_squares][attribute.name].rmse)
+                row["LS RMSE"] = number(scores[least_squares][attribute.name].rmse)
             row |= {
-                "Bias": _number(own.bias, ".2g"),
+                "Bias": number(own.bias, ".2g"),
                 "R²": f"{own.r2:.2f}",
                 "RPD": f"{own.rpd:.2f}",
                 "RPIQ": f"{own.rpiq:.2f}",
             }
             if least_squares:
-                row["Improvement %"] = _number(own.relative_improvement, ".0f")
+                row["Improvement %"] = number(own.relative_improvement, ".0f")
             if own.skill_beyond_group is not None:
                 row["Beyond group"] = f"{own.skill_beyond_group:.2f}"
         if new := calibration.new_group_scores.get(attribute.name):
-            row["New-group RMSE"] = _number(new.rmse)
+            row["New-group RMSE"] = number(new.rmse)
         if local := local_scores.get(attribute.name):
-            row |= {"Local RMSE": _number(local.rmse), "Local mean's": _number(local.rmse_of_the_mean)}
+            row |= {"Local RMSE": number(local.rmse), "Local mean's": number(local.rmse_of_the_mean)}
         rows.append(row | {"Verdict": verdict(calibration, attribute)})
     headings = max(rows, key=len)
     return [{heading: row.get(heading, "") for heading in headings} for row in rows]
@@ -55,23 +55,23 @@ def expectations(calibration: Calibration) -> str:
             elsewhere = "withheld"
         own = (row["Attribute"], row["Verdict"], row.get("Local RMSE") or row.get("RMSE", ""), elsewhere)
         rows.append([(text, "warning" if text == NO_SKILL else "") for text in own])
-    return _table(["Attribute", "Verdict", "Error in these fields", "On a new field"], rows, "fitted")
+    return table(["Attribute", "Verdict", "Error in these fields", "On a new field"], rows, "fitted")
 
 
 def summary(calibration: Calibration) -> str:
     rows = summary_rows(calibration)
     headings = [heading for heading in rows[0] if heading != "Verdict"]
-    return _table(headings, [[(row[heading], "") for heading in headings] for row in rows])
+    return table(headings, [[(row[heading], "") for heading in headings] for row in rows])
 
 
 def methods(calibration: Calibration) -> str:
     scores = calibration.scores
     least = {name: min(own[name].rmse for own in scores.values()) for name in scores[CHOSEN]}
     rows = [
-        [(method, ""), *((_number(s.rmse), "best" if s.rmse == least[name] else "") for name, s in own.items())]
+        [(method, ""), *((number(s.rmse), "best" if s.rmse == least[name] else "") for name, s in own.items())]
         for method, own in scores.items()
     ]
-    return _table(["RMSE", *least], rows)
+    return table(["RMSE", *least], rows)
 
 
 def groups(calibration: Calibration) -> str:
@@ -80,15 +80,15 @@ def groups(calibration: Calibration) -> str:
     if calibration.new_group_scores:
         by_row["Each group left out: the error to expect on a new field"] = calibration.new_group_scores
     rows = [
-        [(label, ""), *((_number(own[name].rmse) if name in own else "", "") for name in names)]
+        [(label, ""), *((number(own[name].rmse) if name in own else "", "") for name in names)]
         for label, own in by_row.items()
     ]
-    return "<h2>By group</h2>" + _table(["RMSE", *names], rows) if rows else ""
+    return "<h2>By group</h2>" + table(["RMSE", *names], rows) if rows else ""
 
 
 def attribute_details(calibration: Calibration, column: int) -> str:
     fit = calibration.model.regressor_.attribute_fits_[column]
-    lines = [f"Method: {fit.method}."]
+    lines = [f"Method: {fit.method}. Scale: {fit.scale}."]
     for sensor, choice in fit.choices.items():
         kept = "" if choice.variables is None else f", {len(choice.variables)} of {len(choice.signal.axis)} variables"
         lines.append(f"{SENSOR_NAMES[sensor]} PLS: view {choice.name}, {choice.components} components{kept}.")
@@ -118,16 +118,3 @@ def outliers(calibration: Calibration) -> str:
             lists[f"{name} off by over {_LARGE_ERROR} times the RMSE, so check the lab value"] = ids[rows].tolist()
     items = "".join(f"<li>{escape(f'{label}: {listed(own, 100)}.')}</li>" for label, own in lists.items() if own)
     return f"<ul>{items or '<li>None.</li>'}</ul>"
-
-
-def _number(value: float | None, form: str = ".3g") -> str:
-    return "" if value is None else format(value, ".0f" if abs(value) >= 100 else form)
-
-
-def _table(headings: Sequence[str], rows: Iterable[Sequence[tuple[str, str]]], layout: str = "scroll") -> str:
-    """Each cell is its text and its CSS class."""
-    head = "".join(f"<th>{escape(heading)}</th>" for heading in headings)
-    body = "".join(
-        "<tr>" + "".join(f'<td class="{kind}">{escape(text)}</td>' for text, kind in row) + "</tr>" for row in rows
-    )
-    return f"<div class={layout}><table><tr>{head}</tr>{body}</table></div>"

@@ -11,15 +11,11 @@ NO_SKILL = "no skill: withheld"
 _FEW_SAMPLES = 30
 
 
-def title(attribute: Attribute) -> str:
-    return f"{attribute.name} ({attribute.unit})" if attribute.unit else attribute.name
-
-
 def lead(calibration: Calibration) -> str:
     model = calibration.model
     sensors = " and ".join(SENSOR_NAMES[sensor] for sensor in model.layout.sensors)
     synthetic = "synthetic " if calibration.data.library.provenance.synthetic else ""
-    coverage = f" The 90 % intervals covered {100 * calibration.coverage:.0f} %." if calibration.coverage else ""
+    coverage = f" The 90 % intervals covered {100 * calibration.coverage:.0f} %."
     caution = " With so few samples, these scores are rough." if len(calibration.data.ids) < _FEW_SAMPLES else ""
     return (
         f"{len(calibration.data.ids)} {synthetic}samples, {sensors}, recipe {model.regressor_.recipe_.name}. "

@@ -251,4 +251,9 @@ def fails(flags: Iterable[str]) -> bool:
 
 
 def advice(published: str) -> str:
+    if published == Flag.UNLIKE_LIBRARY.about("xrf"):
+        return (
+            "The XRF spectrum has features that the library lacks. If most soils do, check the XRF's window. If not, "
+            "this soil may be wet, or from another field: choose samples for the lab (`soilfuse select`)."
+        )
     return flag_of(published).advice

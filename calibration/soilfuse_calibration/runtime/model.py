@@ -3,7 +3,7 @@
 import hashlib
 import math
 import os
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from itertools import repeat
 from pathlib import Path
@@ -127,7 +127,7 @@ class Model:
         self._first_columns = [self.layout.columns(sensor).start for sensor in self.layout.sensors]
         self._moist_check = self.info.checks.index(MOIST_SOIL) if MOIST_SOIL in self.info.checks else None
         self._no_noise = [0.0] * len(known.outputs["estimate"])
-        self._tolerated: dict[tuple[int, str, float], float] = {}
+        self._tolerated: dict[tuple[int, str, float, tuple[str, ...]], float] = {}
         answers = self.run(self.typical_row[None], np.array([known.inputs.get("live_time_s", [])]))
         margin = 1e-6 * (np.array(known.outputs["hi"]) - known.outputs["lo"])
         if not all(
@@ -203,16 +203,27 @@ class Model:
                 predictions.append(result)
         return predictions
 
-    def seconds_needed(self, beam: int, total_rate: float, head: str, share: float) -> float:
-        """The live time at which a beam's counting noise adds this share to the intervals of attributes with skill."""
-        if (key := (beam, head, share)) not in self._tolerated:
-            self._tolerated[key] = self._tolerated_excess(*key)
+    def seconds_needed(
+        self, beam: int, total_rate: float, head: str, share: float, each_of: Collection[str] = ()
+    ) -> float:
+        """The live time at which a beam's counting noise adds this share to the intervals of attributes with skill.
+
+        That is on their average, or else for each of the named ones. A name with no skill is passed over.
+        """
+        each_of = [a.name for a in self.info.attributes if a.name in each_of and head in a.skilled]
+        if (key := (beam, head, share, tuple(each_of))) not in self._tolerated:
+            self._tolerated[key] = min(
+                self._tolerated_excess(beam, head, share, names)
+                for names in [[name] for name in each_of] or [self.names]
+            )
         return 1 / (1 / self.info.library_seconds[beam] + self._tolerated[key] * total_rate)
 
-    def _tolerated_excess(self, beam: int, head: str, share: float) -> float:
+    def _tolerated_excess(self, beam: int, head: str, share: float, names: Collection[str]) -> float:
         """The widening depends on a scan only through its variance beyond the library's, as 1 ÷ counts."""
         first = self.layout.heads.index(head) * len(self.names)
-        columns = [first + i for i, attribute in enumerate(self.info.attributes) if head in attribute.skilled]
+        columns = [
+            first + i for i, each in enumerate(self.info.attributes) if head in each.skilled and each.name in names
+        ]
         if not columns:
             return 0.0
         seconds, full_s = self._seconds.copy(), self.info.library_seconds[beam]

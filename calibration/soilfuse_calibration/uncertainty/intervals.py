@@ -17,11 +17,15 @@ _NARROWEST = 0.5  # of the usual width
 
 @dataclass(frozen=True, eq=False)
 class Intervals:
-    """Half the interval is `offset + slope × estimate`, and at least `floor`, for each column."""
+    """Half the interval is `offset + slope × estimate`, and at least `floor`, for each column.
+
+    `widened` is the factor that `covering` has put into them.
+    """
 
     offset: Array
     slope: Array
     floor: Array
+    widened: Array
 
     def half_width(self, estimates: Expr) -> Expr:
         return (estimates * self.slope + self.offset).at_least(self.floor)
@@ -38,7 +42,7 @@ class Intervals:
                 for own, known, count in zip(scores.T, np.isfinite(targets).T, samples)
             ]
         )
-        return Intervals(self.offset * factors, self.slope * factors, self.floor * factors)
+        return Intervals(self.offset * factors, self.slope * factors, self.floor * factors, self.widened * factors)
 
     def noise_shares(self, terms: Sequence[Expr], noise: CountingNoise) -> Array:
         """(terms, terms, beams, columns): covariances in a scan of one count, as shares of the squared half width.
@@ -59,7 +63,8 @@ def fit_intervals(estimates: Array, targets: Array, weights: Array, samples: Arr
         _fit_column(estimate[known], np.abs(estimate - target)[known], weights[known], count)
         for estimate, target, known, count in zip(estimates.T, targets.T, np.isfinite(targets).T, samples)
     ]
-    return Intervals(*np.array(columns).T)
+    offset, slope, floor = np.array(columns).T
+    return Intervals(offset, slope, floor, np.ones(len(columns)))
 
 
 def _fit_column(estimates: Array, errors: Array, weights: Array, samples: int) -> tuple[float, float, float]:

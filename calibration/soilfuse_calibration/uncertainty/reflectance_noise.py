@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
-from scipy import sparse
+from scipy import ndimage, sparse
 
 from soilfuse_calibration.graph.expression import Expr, evaluate
 from soilfuse_calibration.preprocessing.counting_noise import spread_over
@@ -97,6 +97,16 @@ class ReflectanceNoise:
         noisy = self._sample.copy()
         noisy[:, bands] *= np.exp(np.vstack([noise, -noise]))
         return noisy
+
+
+def library_noise(reflectance: Array, wavelengths_nm: Array) -> Array:
+    """Each band's noise, as a share of its value. It is the median over a stretch, so that no soil's feature counts."""
+    windows = np.arange(len(wavelengths_nm) - _STENCIL_BANDS + 1)[:, None] + np.arange(_STENCIL_BANDS)
+    if not len(windows):
+        return np.zeros(len(wavelengths_nm))
+    roughness = (np.log(np.maximum(reflectance, 1e-4)) @ _stencils(wavelengths_nm, windows)).std(axis=0)
+    noise = ndimage.median_filter(roughness, max(len(windows) // _STRETCHES, _FEWEST_STENCILS))
+    return np.pad(noise, _STENCIL_BANDS // 2, "edge")
 
 
 def _stencils(axis: Array, windows: Array) -> sparse.csc_array:

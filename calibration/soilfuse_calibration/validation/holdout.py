@@ -82,12 +82,13 @@ def _in_groups(data: TrainingSet, names: Sequence[str]) -> Array:
     return np.isin(data.groups, names)
 
 
-def predict_held(model: SoilModel, samples: Samples, held: Array) -> tuple[HeldOut, float]:
+def predict_held(model: SoilModel, samples: Samples, held: Array) -> tuple[HeldOut, tuple[Array, Array]]:
+    """With the lower and upper bound of each prediction."""
     is_held = held.sum(axis=1) > 0
     test = samples[is_held]
     rows = np.flatnonzero(is_held)[test.origins]
     spectra, targets = test.with_wet_rows().spectra[:], np.where(held, samples.targets, np.nan)[rows]
-    names = list(model.regressor_.formulas_)
+    names = list(model.regressor_.estimates_)
     outputs = model.predict_outputs(spectra)
     rejected = (
         outputs["distance"][:, [flag_of(check.name).effect is Effect.REJECTS for check in model.checks_]].max(axis=1)
@@ -96,9 +97,8 @@ def predict_held(model: SoilModel, samples: Samples, held: Array) -> tuple[HeldO
     is_wet, count = np.arange(len(rows)) >= len(test), held.shape[1]
     head = np.where(is_wet, model.layout.heads.index("visnir") if is_wet.any() else 0, 0)
     lo, hi = (outputs[name].reshape(len(rows), -1, count)[np.arange(len(rows)), head] for name in ("lo", "hi"))
-    coverage = float(((lo <= targets) & (targets <= hi))[np.isfinite(targets)].mean())
     predictions = dict(zip(names, model.regressor_.predict_each(spectra, names)))
-    return HeldOut(rows, targets, predictions, rejected, is_wet), coverage
+    return HeldOut(rows, targets, predictions, rejected, is_wet), (lo, hi)
 
 
 def training_part(data: TrainingSet, held: Array) -> tuple[Array, Samples]:

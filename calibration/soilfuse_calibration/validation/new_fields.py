@@ -16,8 +16,8 @@ from soilfuse_calibration.data.fields import (
     on_the_globe,
 )
 from soilfuse_calibration.data.samples import Samples
+from soilfuse_calibration.estimators.attribute_fits import answer
 from soilfuse_calibration.estimators.cross_validation import HeldOut, cross_validate
-from soilfuse_calibration.estimators.fused_regressor import answer
 from soilfuse_calibration.estimators.soil_model import SoilModel
 from soilfuse_calibration.numerics.scores import has_skill
 from soilfuse_calibration.numerics.splits import k_folds

@@ -6,7 +6,7 @@ from typing import Any
 import typer
 from typer.core import TyperCommand
 
-from soilfuse_daemon.cli import calibration, data, demo, fields, operating, plans, records, station
+from soilfuse_daemon.cli import calibration, data, demo, fields, models, operating, plans, records, station
 from soilfuse_drivers.errors import InputError
 
 
@@ -28,7 +28,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for module in (demo, station, operating, calibration, records, fields, plans, data):
+for module in (demo, station, operating, calibration, models, records, fields, plans, data):
     for command in module.app.registered_commands:
         command.cls = _Command
     app.add_typer(module.app)

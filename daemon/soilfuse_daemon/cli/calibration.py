@@ -1,6 +1,7 @@
-"""calibrate, predict, inspect and recipe."""
+"""calibrate, inspect and recipe."""
 
 import sys
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -9,7 +10,6 @@ from typer import Argument, Option, Typer
 
 from soilfuse_daemon.cli import options as o
 from soilfuse_drivers.errors import InputError
-from soilfuse_drivers.io.output import replacing
 
 if TYPE_CHECKING:
     from soilfuse_calibration.validation.calibration import Calibration
@@ -20,21 +20,23 @@ app = Typer()
 @app.command()
 def calibrate(
     out: Annotated[Path, Option(help="The model to write.")],
-    lab: Annotated[
-        list[Path] | None, Option(help="Lab values, one row a sample. Repeat it for each batch. A store has its own.")
+    lab: o.LabFiles = None,
+    visnir: Annotated[
+        list[Path] | None, Option(help="vis-NIR spectra: a table, or a folder of instruments' files. May be repeated.")
     ] = None,
-    visnir: o.VisNir = None,
     visnir_unit: o.VisNirUnit = None,
     xrf: o.Xrf = None,
     beam: o.Beams = None,
     state: Annotated[
-        Path | None, Option(help="Read a station's stored scans. Beside tables, they are the local samples to spike.")
+        list[Path] | None,
+        Option(help="A station's stored scans. Beside tables, they are the local samples to spike. May be repeated."),
     ] = None,
-    job: o.Job = None,
+    job: o.Jobs = None,
     since: o.Since = None,
     until: o.Until = None,
     mode: o.OnlyMode = None,
-    targets: Annotated[str | None, Option(metavar="A,B", help="By default, every column of lab values.")] = None,
+    targets: o.Targets = None,
+    rename: o.Rename = None,
     group: Annotated[
         str | None, Option(metavar="COLUMN", help="The lab table's column of fields, for scores by group.")
     ] = None,
@@ -59,15 +61,16 @@ def calibrate(
     trust_lab: Annotated[
         bool, Option("--trust-lab", help="Keep lab values and batches that look like gross errors.")
     ] = False,
-    report: Annotated[Path | None, Option(help="An HTML report to write.")] = None,
-    scores: Annotated[Path | None, Option(help="A JSON file of scores to write.")] = None,
-    sheet: Annotated[str | None, Option(help="The lab workbook's sheet.")] = None,
+    report: o.HtmlReport = None,
+    scores: o.JsonScores = None,
+    predictions: Annotated[Path | None, Option(help="A CSV file of each sample's held-out prediction.")] = None,
+    sheet: o.LabSheet = None,
     ids: o.Ids = None,
     pattern: o.Pattern = None,
     config: o.FileLayouts = None,
 ) -> None:
     """Fit a model to spectra and lab values, and validate it."""
-    o.check_outputs([out, report, scores], [*(lab or ()), visnir, *(xrf or ()), wet, spike])
+    o.check_outputs([out, report, scores, predictions], [*(lab or ()), *(visnir or ()), *(xrf or ()), wet, spike])
     import msgspec
 
     from soilfuse_calibration.data.tables.ids import read_ids
@@ -77,32 +80,30 @@ def calibrate(
 
     if not lab and (group or sheet):
         raise InputError("--group and --sheet are of a lab table. Give it with --lab. A store's jobs are its fields.")
-    if state is None:
+    if not state:
         o.check_no_selection(job, since, until, mode)
-    with o.id_columns(ids) as id_columns:
+    with o.id_columns(ids) as id_columns, o.renaming(rename) as renaming:
         names = targets.split(",") if targets else []
-        read_values = partial(read_lab, lab, names, group, sheet, id_columns) if lab else None
-        read_tables = partial(o.spectra, visnir, visnir_unit, xrf, beam, id_columns, pattern, config, None)
-        has_tables = bool(visnir or xrf) or state is None
-        chosen = o.selection(job, since, until, mode)
-        library, values, local = Sources(read_values, read_tables if has_tables else None, state, chosen, names).read()
-        wet_library = (
-            o.spectra(wet, visnir_unit, None, None, id_columns, pattern, config, None, library.ids) if wet else None
-        )
-    local = read_ids(spike) if spike else local
+        read_values = partial(read_lab, lab, names, group, sheet, id_columns, rename=renaming) if lab else None
+        files = o.spectra(visnir, visnir_unit, xrf, beam, id_columns, pattern, config)
+        open_tables = partial(files.open, None) if visnir or xrf or not state else None
+        chosen = o.selection(None, since, until, mode)
+        found = Sources(read_values, open_tables, state or (), job or (), chosen, renaming, names).read()
+        library, values, local = found.library.whole(), found.lab, read_ids(spike) if spike else found.local
+        wet_library = replace(files, visnir=[wet], xrf=(), beams=()).open(None, library.ids).whole() if wet else None
     for sensor in library.layout.sensors:
         if method == sensor:
             library = library.only(sensor)
     if preparation or wet:
         library = library.prepared_as(preparation or "unstated")
     data = join(library, values, wet_library, local, spike_weight)
-    del library  # the training set has its own copy of the spectra
+    del library, found  # the training set has its own copy of the spectra
 
     from rich.console import Console
     from rich.progress import Progress
 
     from soilfuse_calibration import workflow
-    from soilfuse_calibration.report import render_report
+    from soilfuse_calibration.report.calibration import render_report
 
     with Progress(console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()) as bar:
         task = bar.add_task("Calibrating", total=1.0)
@@ -114,48 +115,11 @@ def calibrate(
         report: render_report(calibration).encode() if report else b"",
         scores: msgspec.json.format(msgspec.json.encode(calibration.summary())),
     }
-    for path, content in contents.items():
-        if path:
-            with replacing(path) as temporary:
-                temporary.write_bytes(content)
+    o.write_outputs(contents)
+    if predictions:
+        calibration.write_predictions(predictions)
     _print_summary(calibration)
-    print(f"Wrote {' and '.join(str(path) for path in contents if path)}.")
-
-
-@app.command()
-def predict(
-    model: Annotated[Path, Argument(help="A model from `calibrate`.")],
-    out: Annotated[Path, Option(help="The CSV file to write.")],
-    visnir: o.VisNir = None,
-    visnir_unit: o.VisNirUnit = None,
-    xrf: o.Xrf = None,
-    library_field: o.LibraryField = None,
-    ids: o.Ids = None,
-    pattern: o.Pattern = None,
-    config: o.FileLayouts = None,
-) -> None:
-    """Predict from spectra in tables or instruments' files."""
-    o.check_outputs([out], [model, visnir, *(xrf or ())])
-    from collections import Counter
-
-    from soilfuse_calibration.data.prediction_table import predict_library, write_predictions
-    from soilfuse_calibration.runtime.flags import Effect, Flag, advice, flag_of
-    from soilfuse_calibration.runtime.model import Model
-
-    loaded = Model.load(model)
-    with o.id_columns(ids) as id_columns:
-        library = o.spectra(visnir, visnir_unit, xrf, None, id_columns, pattern, config, loaded)
-    predictions = predict_library(loaded, library, library_field)
-    write_predictions(out, loaded.names, library.ids, predictions)
-    o.print_notes(library.notes)
-    qualities = Counter(p.quality for p in predictions)
-    print(
-        f"Wrote {len(predictions)} samples to {out}: "
-        f"{', '.join(f'{count} {quality}' for quality, count in qualities.most_common())}."
-    )
-    for flag, count in Counter(flag for each in predictions for flag in each.flags).most_common():
-        if flag_of(flag).effect is Effect.REJECTS or flag in (Flag.NEW_FIELD, Flag.MOIST_SOIL):
-            print(f"{count} {flag}: {advice(flag)}")
+    print(f"Wrote {' and '.join(str(path) for path in (*contents, predictions) if path)}.")
 
 
 @app.command()
@@ -188,27 +152,13 @@ def recipe(name: Literal["auto", "javadi2021", "tavares2021"]) -> None:
 
 
 def _print_summary(calibration: "Calibration") -> None:
-    from rich import box
-    from rich.console import Console
-    from rich.table import Table
-
     from soilfuse_calibration.report.tables import summary_rows
     from soilfuse_calibration.report.verdicts import lead
     from soilfuse_calibration.runtime.notes import listed
+    from soilfuse_daemon.cli.score_table import print_scores
 
     o.print_notes(calibration.data.notes)
     if calibration.dropped:
         o.print_notes([f"Dropped from the fit as outliers: {listed(calibration.dropped, 50)}."])
-    rows = summary_rows(calibration)
-    console = Console(markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() else 250)
-    hidden = ("RMSE %", "RPIQ", "Improvement %", "Bias", "n") if console.width < 140 else ()
-    headings = [heading for heading in rows[0] if heading not in hidden]
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
-    for heading in headings:
-        table.add_column(
-            heading, justify="left" if heading in ("Attribute", "Method", "Verdict") else "right", overflow="fold"
-        )
-    for row in rows:
-        table.add_row(*(row[heading] for heading in headings))
     print(lead(calibration))
-    console.print(table)
+    print_scores(summary_rows(calibration), left_out_if_narrow=("RMSE %", "RPIQ", "Improvement %", "Bias", "n"))

@@ -79,7 +79,7 @@ def demo(
         Model(model_bytes, str(model))
     if visnir or xrf:
         with o.id_columns(ids) as id_columns:
-            library = o.spectra(visnir, visnir_unit, xrf, beam, id_columns)
+            library = o.spectra(visnir, visnir_unit, xrf, beam, id_columns).open().whole()
             values = read_lab(lab, id_column=id_columns, joins=library.ids) if lab else None
         played = (
             programme.split_programme(library, values) if values else programme.library_programme(library, model_bytes)

@@ -46,7 +46,7 @@ def select(
     if visnir or xrf:
         o.check_no_selection(job, since, until, mode)
         with o.id_columns(ids) as id_columns:
-            library = o.spectra(visnir, visnir_unit, xrf, None, id_columns)
+            library = o.spectra(visnir, visnir_unit, xrf, None, id_columns).open()
         proposal = propose_from_library(library, count, out)
     else:
         with Store(o.state_folder(state, config)) as store:

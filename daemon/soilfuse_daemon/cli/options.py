@@ -1,22 +1,22 @@
 """Options that several commands share."""
 
 import sys
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import datetime, timedelta
 from io import TextIOWrapper
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
-from typer import Option
+from typer import Argument, Option
 
 from soilfuse_drivers.errors import InputError
-from soilfuse_drivers.io.output import check_writable
+from soilfuse_drivers.io.output import check_writable, replacing
 
 if TYPE_CHECKING:
-    from soilfuse_calibration.data.library import Library
+    from soilfuse_calibration.data.library_files import SpectraFiles
     from soilfuse_calibration.data.tables.id_column import IdColumns
-    from soilfuse_calibration.runtime.model import Model
+    from soilfuse_calibration.data.tables.renaming import Renaming
     from soilfuse_daemon.store.measurements import Selection
     from soilfuse_drivers.files.folder import FolderSettings
     from soilfuse_drivers.scans import Beam, Sensor
@@ -28,6 +28,7 @@ Unit = Literal["reflectance", "percent", "absorbance"]
 ConfigFile = Annotated[Path, Option("--config", envvar="SOILFUSE_CONFIG", help="The station's configuration.")]
 State = Annotated[Path | None, Option(help="A station's state folder. By default, the one that --config names.")]
 Job = Annotated[str | None, Option(help="Only this job.")]
+Jobs = Annotated[list[str] | None, Option(help="Only this job. May be repeated.")]
 Since = Annotated[str | None, Option(help="From this date or time on. Local time, unless it ends in Z or an offset.")]
 Until = Annotated[str | None, Option(help="Up to this time, or to the end of this date.")]
 OnlyMode = Annotated[Mode | None, Option(help="Only measurements of this mode.")]
@@ -48,6 +49,17 @@ Ids = Annotated[
         help="The column of sample ids, where a table does not make it clear. May be repeated.",
     ),
 ]
+LabFiles = Annotated[
+    list[Path] | None, Option(help="Lab values, one row a sample. Repeat it for each batch. A store has its own.")
+]
+LabSheet = Annotated[str | None, Option(help="The lab workbook's sheet.")]
+Targets = Annotated[str | None, Option(metavar="A,B", help="By default, every column of lab values.")]
+Rename = Annotated[
+    list[str] | None, Option(metavar="OLD=NEW", help="Read a lab's column under another name. May be repeated.")
+]
+ModelFile = Annotated[Path, Argument(help="A model from `calibrate`.")]
+HtmlReport = Annotated[Path | None, Option(help="An HTML report to write.")]
+JsonScores = Annotated[Path | None, Option(help="A JSON file of scores to write.")]
 LibraryField = Annotated[
     str | None,
     Option(metavar="NAME", help="The soil is from this field of the model's library. For soil with no position."),
@@ -95,7 +107,15 @@ def check_outputs(outputs: Sequence[Path | None], inputs: Sequence[Path | None])
         taken.add(path.resolve())
 
 
-def check_no_selection(*options: str | None) -> None:
+def write_outputs(contents: Mapping[Path | None, bytes]) -> None:
+    """Those that were asked for."""
+    for path, content in contents.items():
+        if path:
+            with replacing(path) as temporary:
+                temporary.write_bytes(content)
+
+
+def check_no_selection(*options: object) -> None:
     if any(options):
         raise InputError("--job, --since, --until and --mode choose among a store's scans, and do not apply to tables.")
 
@@ -117,21 +137,28 @@ def id_columns(names: list[str] | None) -> Iterator["IdColumns"]:
 
 
 def spectra(
-    visnir: Path | None,
+    visnir: Path | Sequence[Path] | None,
     unit: Unit | None,
     xrf: list[Path] | None,
     beams: list[str] | None = None,
     id_columns: "IdColumns | None" = None,
     pattern: str | None = None,
     config: Path | None = None,
-    model: "Model | None" = None,
-    joins: Collection[str] = (),
-) -> "Library":
-    from soilfuse_calibration.data.library_files import read_library
+) -> "SpectraFiles":
+    from soilfuse_calibration.data.library_files import SpectraFiles
 
-    return read_library(
-        visnir, xrf or (), unit, parsed_beams(beams), id_columns, folder_naming(pattern, config), model, joins
-    )
+    paths = [visnir] if isinstance(visnir, Path) else visnir or ()
+    return SpectraFiles(paths, xrf or (), unit, parsed_beams(beams), id_columns, folder_naming(pattern, config))
+
+
+@contextmanager
+def renaming(texts: list[str] | None) -> Iterator["Renaming"]:
+    """For the block that reads every lab value."""
+    from soilfuse_calibration.data.tables.renaming import Renaming
+
+    names = Renaming(pairs(texts, "--rename", "Ton=Clay"))
+    yield names
+    names.check_all_were_used()
 
 
 def folder_naming(pattern: str | None, config: Path | None) -> "dict[Sensor, FolderSettings]":

@@ -53,6 +53,7 @@ class Procedure(_Section, frozen=True):
     together: bool = False
     fixed_time: bool = False
     noise_share: Annotated[float, Meta(gt=0, le=1)] = 0.08
+    attributes: tuple[str, ...] = ()  # those that matter; by default the share holds for the average of all
     shortest_s: Positive = 3.0
     preparation: Preparation = "unstated"
     in_place: bool = False

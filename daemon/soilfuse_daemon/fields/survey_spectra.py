@@ -5,6 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from soilfuse_calibration.data.library import Library
+from soilfuse_calibration.data.streamed_library import StreamedLibrary
+from soilfuse_calibration.data.tables.spooled_rows import in_blocks
 from soilfuse_calibration.runtime.prepare import Preparer
 from soilfuse_daemon.fields.model.geometry import evenly
 from soilfuse_daemon.fields.model.spectra import Scorer, Scores
@@ -34,10 +36,9 @@ def survey_scores(store: Store, survey: Survey) -> dict[Sensor, Scores]:
     }
 
 
-def library_scores(library: Library) -> dict[Sensor, Scores]:
-    """Of a table's samples, which are all in memory already."""
-    some = library.rows([library.ids[row] for row in evenly(len(library.ids), _LEARNT_FROM)])
-    return _scored(some, iter([(np.arange(len(library.ids)), library)]))
+def library_scores(library: StreamedLibrary) -> dict[Sensor, Scores]:
+    some = library.at(evenly(len(library), _LEARNT_FROM))
+    return _scored(some, zip(in_blocks(len(library)), library.blocks()))
 
 
 def _scores(store: Store, scanned: Scanned) -> dict[Sensor, Scores]:

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import shapely
 
-from soilfuse_calibration.data.library import Library
+from soilfuse_calibration.data.streamed_library import StreamedLibrary
 from soilfuse_calibration.runtime.area import Place
 from soilfuse_daemon.fields.coverage import in_metres
 from soilfuse_daemon.fields.evidence import FieldEvidence
@@ -43,7 +43,7 @@ class Proposal:
     route_m: float | None = None
 
 
-def propose_from_library(library: Library, count: int, out: Path | None) -> Proposal:
+def propose_from_library(library: StreamedLibrary, count: int, out: Path | None) -> Proposal:
     proposal = _for_library(library, count)
     _write(proposal, "waypoints", out)
     return proposal
@@ -128,15 +128,17 @@ def _for_stored_samples(store: Store, selection: Selection, count: int) -> tuple
     analysed = {f"{each.job}/{each.sample}" for each in store.lab.of(selection.job)}
     library = library_of(store, thinned(samples, _MOST_CANDIDATES))
     library = replace(library, places={sample.id: sample.place for sample in samples if sample.place})
-    proposal = _for_library(library, count, analysed)
+    proposal = _for_library(StreamedLibrary.of(library), count, analysed)
     keys = [(by_id[each].job, by_id[each].sample) for each in proposal.places]
     if len({sample.job for sample in samples}) == 1:
         proposal = replace(proposal, places={by_id[each].sample: place for each, place in proposal.places.items()})
     return proposal, keys
 
 
-def _for_library(library: Library, count: int, analysed: set[str] | None = None) -> Proposal:
-    library = library.rows([sample for sample, row in zip(library.ids, library.spectra) if np.isfinite(row).all()])
+def _for_library(source: StreamedLibrary, count: int, analysed: set[str] | None = None) -> Proposal:
+    is_whole = [bool(np.isfinite(row.sum())) for block in source.blocks() for row in block.spectra]
+    source = source.only(np.flatnonzero(is_whole))
+    library = source.labels
     _check_enough(len(library.ids), max(count, 2))
     places = [place for sample in library.ids if (place := library.places.get(sample))]
     metres, spacing, is_stray = None, Spacing(1.0), np.zeros(len(library.ids), bool)
@@ -144,7 +146,7 @@ def _for_library(library: Library, count: int, analysed: set[str] | None = None)
         metres = np.column_stack(LocalPlane(*places[0]).metres(*np.array(places).T))
         spacing = spacing_of(metres)
         is_stray = strays(metres, spacing)
-    ground = Ground(len(library.ids), metres, spacing, library_scores(library))
+    ground = Ground(len(library.ids), metres, spacing, library_scores(source))
     is_taken = np.array([sample in (analysed or ()) for sample in library.ids])
     is_strange = np.any([is_stray, *(own.is_strange for own in ground.scores.values())], axis=0)
     rows = _choose(ground, count, ~is_taken, [is_strange], ground.at_points(np.flatnonzero(is_taken)))

@@ -108,6 +108,12 @@ class InstalledModels:
         predictor = Predictor(model, stated, name)
         if mode == "station" and self._config.xrf:
             predictor.beams(self._config.procedure)
+        unknown = [each for each in self._config.procedure.attributes if each not in predictor.units]
+        if mode == "station" and unknown:
+            raise InputError(
+                f"{name} does not predict {', '.join(unknown)}, for which scans are to be long enough "
+                f"(`[procedure] attributes`). It predicts {', '.join(predictor.units)}."
+            )
         soil = self._config.checks.soil
         if mode == "station" and soil and not soil.keys() & predictor.units.keys():
             raise InputError(f"{name} predicts none of the check soil's {', '.join(soil)} (`[checks] soil`).")

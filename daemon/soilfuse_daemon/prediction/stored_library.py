@@ -1,7 +1,7 @@
 """A station's stored scans as a library, for calibrating, selecting and exporting."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence, Set
 from dataclasses import dataclass, replace
 from functools import cache
 
@@ -11,12 +11,12 @@ from soilfuse_calibration.data.library import Library
 from soilfuse_calibration.data.library_scans import ScannedSamples, library_from_scans
 from soilfuse_calibration.runtime.area import Place
 from soilfuse_calibration.runtime.flags import Flag
+from soilfuse_calibration.runtime.model import Model
 from soilfuse_calibration.runtime.notes import listed
 from soilfuse_calibration.runtime.prepare import Preparer, ReferencedScan
 from soilfuse_daemon.core.messages import Mode
 from soilfuse_daemon.prediction import rules
 from soilfuse_daemon.store import Store
-from soilfuse_daemon.store.facts import Facts
 from soilfuse_daemon.store.measurements import Selection
 from soilfuse_daemon.store.scans import ScanRecord
 from soilfuse_drivers.errors import InputError
@@ -55,7 +55,7 @@ def stored_samples(store: Store, selection: Selection, wanted: Collection[str] |
         if kept := [number for number in numbers if number in around]:
             samples.append(replace(around[kept[0]], job=job, sample=sample, numbers=kept))
     if not samples:
-        which = "soil" if wanted is None else f"soil with the lab's ids ({listed(wanted, 3)})"
+        which = "soil" if wanted is None else f"soil with the lab's ids ({listed(_short(wanted), 3)})"
         raise InputError(
             f"The store in {store.folder} has no {which} in that selection. "
             f"Its jobs are {listed(store.jobs.names()) or 'none'}."
@@ -64,9 +64,14 @@ def stored_samples(store: Store, selection: Selection, wanted: Collection[str] |
     return [sample for sample in samples if sample.mode == mode]
 
 
-def library_of(store: Store, samples: Sequence[StoredSample], preparer: Preparer | None = None) -> Library:
-    """Without what a failed check or a drifted lamp has marked."""
-    fit = {each.id: [facts for facts in map(store.facts.of, each.numbers) if _is_fit(facts)] for each in samples}
+def library_of(
+    store: Store, samples: Sequence[StoredSample], preparer: Preparer | None = None, unfit_flags: Set[Flag] = UNFIT
+) -> Library:
+    """By default without what a failed check or a drifted lamp has marked."""
+    fit = {
+        each.id: [facts for facts in map(store.facts.of, each.numbers) if unfit_flags.isdisjoint(rules.flags_of(facts))]
+        for each in samples
+    }
     by_id = {sample.id: sample for sample in samples if fit[sample.id]}
 
     def load(sample: str) -> list[ReferencedScan]:
@@ -96,6 +101,18 @@ def library_of(store: Store, samples: Sequence[StoredSample], preparer: Preparer
     return replace(library, provenance=provenance, notes=notes, short_ids=short_ids, places=places)
 
 
+def library_for(model: Model, store: Store, samples: Sequence[StoredSample]) -> Library:
+    """On a model's axes. Beams that the model does not know are taken in the order of their voltage."""
+    preparer = None if None in model.layout.beams else Preparer(model.layout)
+    return library_of(store, samples, preparer).onto(model.layout)
+
+
+def standards_in(store: Store, job: str | None) -> Library:
+    """A job's samples. A failed check soil does not bar them, since a changed instrument is what they are to show."""
+    samples = stored_samples(store, Selection(job, mode="station"))
+    return library_of(store, samples, unfit_flags=UNFIT - {Flag.CHECK_FAILED})
+
+
 def spectra_of(store: Store, numbers: Sequence[int], are_moving: bool, preparer: Preparer | None = None) -> Library:
     """One row for each of these measurements, NaN if it has no usable scan. Every scan of a moving one counts."""
 
@@ -114,9 +131,9 @@ def thinned(samples: Sequence[StoredSample], most: int) -> Sequence[StoredSample
     return samples[:: -(-len(samples) // most)]
 
 
-def _is_fit(facts: Facts) -> bool:
-    return UNFIT.isdisjoint(rules.flags_of(facts))
-
-
 def _is_wanted(job: str, sample: str, wanted: Collection[str]) -> bool:
     return sample in wanted or f"{job}/{sample}" in wanted
+
+
+def _short(ids: Collection[str]) -> dict[str, None]:
+    return dict.fromkeys(sample.rpartition("/")[2] for sample in ids)

@@ -78,6 +78,14 @@ class Results:
         )
         return payload
 
+    def latest_samples(self, job: str, most: int) -> list[Result]:
+        """The newest revisions of a job's last samples and stops."""
+        sql = """
+            SELECT (SELECT payload FROM messages WHERE messages.id = message) FROM measurements
+            WHERE job = ? AND mode = 'station' AND kind = 'soil' AND NOT voided ORDER BY number DESC LIMIT ?
+        """
+        return [_RESULT.decode(payload) for (payload,) in self._db.rows(sql, job, most) if payload]
+
     def last_message(self) -> int:
         return int(self._db.value("SELECT max(id) FROM messages") or 0)
 

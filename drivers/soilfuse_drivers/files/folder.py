@@ -1,6 +1,7 @@
 """A folder of instruments' files, whose names say which sample and replicate each one is."""
 
 import hashlib
+import os
 import re
 from dataclasses import dataclass, replace
 from functools import cache
@@ -69,10 +70,12 @@ class FolderSettings(Settings, frozen=True, tag="folder"):
 
 
 def files_in(folder: Path) -> list[Path]:
-    """Without hidden files, and those that programs write on the way to a whole one."""
-    return sorted(
-        p for p in folder.iterdir() if p.name[0] not in ".~" and p.suffix.lower() not in _NOT_SCANS and p.is_file()
-    )
+    return sorted(folder / entry.name for entry in os.scandir(folder) if may_hold_scans(entry))
+
+
+def may_hold_scans(entry: os.DirEntry[str]) -> bool:
+    """Not a hidden file, nor one that a program writes on the way to a whole one."""
+    return entry.name[0] not in ".~" and not entry.name.lower().endswith(_NOT_SCANS) and entry.is_file()
 
 
 @cache

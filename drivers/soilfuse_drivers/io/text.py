@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import pairwise
 from pathlib import Path
-from typing import TypeVar
+from typing import BinaryIO, TypeVar
 
 import msgspec
 
@@ -17,21 +17,32 @@ _NUMBERS_COMPARED = 50
 
 
 def read_bytes(path: Path, most: int) -> bytes:
+    with opened(path, most) as file:
+        return file.read()
+
+
+@contextmanager
+def opened(path: Path, most: int) -> Iterator[BinaryIO]:
     try:
         if (size := path.stat().st_size) > most:
             raise InputError(f"{path} is {size / 1e6:,.0f} MB, over the limit of {most / 1e6:,.0f} MB for such a file.")
-        return path.read_bytes()
+        with path.open("rb") as file:
+            yield file
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}.") from error
 
 
 def decode(data: bytes, path: Path) -> str:
+    return data.decode(encoding_of(data, path)).removeprefix("\ufeff")
+
+
+def encoding_of(data: bytes, path: Path) -> str:
     from charset_normalizer import from_bytes  # slow to import, and `status` needs none of it
 
     match = from_bytes(data, cp_isolation=_ENCODINGS, threshold=1.0, preemptive_behaviour=False).best()
     if match is None:
         raise InputError(f"{path} is not text. Save it as UTF-8.")
-    return str(match)
+    return match.encoding
 
 
 def looks_cut(cells: Sequence[str]) -> bool:

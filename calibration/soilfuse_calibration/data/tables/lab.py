@@ -1,6 +1,6 @@
 """Lab results: one row a sample, one column an attribute, in any number of batches."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -18,6 +18,7 @@ from soilfuse_calibration.data.tables.id_column import (
 from soilfuse_calibration.data.tables.lab_headings import BATCH, COORDINATES, may_be_attribute, split_unit, unit_key
 from soilfuse_calibration.data.tables.lab_values import Column, column_values
 from soilfuse_calibration.data.tables.places import places_from
+from soilfuse_calibration.data.tables.renaming import Renaming
 from soilfuse_calibration.data.tables.sheet import Sheet, clean, count_samples, read_sheet
 from soilfuse_calibration.data.tables.spectra import is_axis_heading
 from soilfuse_calibration.runtime.area import Place
@@ -63,6 +64,7 @@ def read_lab(
     sheet: str | None = None,
     id_column: str | IdColumns | None = None,
     joins: Collection[str] = (),
+    rename: Mapping[str, str] | Renaming | None = None,
 ) -> Lab:
     """Read lab values from text tables or workbooks.
 
@@ -79,6 +81,8 @@ def read_lab(
         By default it is chosen by evidence, and refused if in doubt.
     joins : collection of str
         The ids of the spectra, which help to tell the column of ids.
+    rename : mapping of str to str, optional
+        Other names for columns, such as {"Ton": "Clay"}. `targets` and `group` go by the new ones.
 
     Returns
     -------
@@ -88,8 +92,11 @@ def read_lab(
     notes: list[str] = []
     ids: dict[str, None] = {}
     files = [Path(paths)] if isinstance(paths, str | Path) else [Path(path) for path in paths]
+    renaming = rename if isinstance(rename, Renaming) else Renaming(rename or {})
     for path in files:
-        ids |= dict.fromkeys(_read_batch(read_sheet(path, sheet), id_column, joins, columns, notes))
+        ids |= dict.fromkeys(_read_batch(read_sheet(path, sheet), id_column, joins, renaming, columns, notes))
+    if renaming is not rename:
+        renaming.check_all_were_used()
     source = ", ".join(map(str, files))
     group = _find(group, columns, source, "--group") if group else None
     if targets:
@@ -113,6 +120,7 @@ def _read_batch(
     sheet: Sheet,
     id_column: str | IdColumns | None,
     joins: Collection[str],
+    renaming: Renaming,
     columns: dict[str, Column],
     notes: list[str],
 ) -> list[str]:
@@ -129,7 +137,7 @@ def _read_batch(
     while not headings[-1]:
         headings.pop()
     rows = [(number, clean(cells) + [""] * (len(headings) - len(cells))) for number, cells in sheet.after(header)]
-    named = [split_unit(heading) for heading in headings]
+    named = [(renaming.of(name), unit) for name, unit in map(split_unit, headings)]
     below = [cell.strip("()[]-– ") for cell in rows[0][1]] if rows else []
     if not any(map(numbers.is_number, below)) and any(split_unit(f"x ({cell})")[1] for cell in below):
         named = [(name, unit or own) for (name, unit), own in zip(named, below)]

@@ -1,6 +1,7 @@
 """Numbers as people write them."""
 
 import re
+import struct
 from collections.abc import Iterable
 
 import msgspec
@@ -59,14 +60,14 @@ def parse(cell: str, decimal: str | None) -> float:
     return value
 
 
-def parse_plain(cells: list[str], decimal: str | None) -> Array | None:
-    """A whole row at once, or None if any cell needs `parse`. JSON's parser is the quickest at hand."""
-    text = "\t".join(cells)
-    if decimal is None or ("." if decimal == "," else ",") in text:
+def parse_plain(text: str, delimiter: str, decimal: str | None, count: int) -> Array | None:
+    """`count` cells at once, or None if any needs `parse`. JSON's parser is the quickest at hand."""
+    if decimal is None or decimal == delimiter:
         return None
-    text = text.replace(",", ".") if decimal == "," else text
+    if (other_mark := "." if decimal == "," else ",") != delimiter and other_mark in text:
+        return None
     try:
-        values = _PLAIN_ROW.decode("[" + text.replace("\t", ",") + "]")
+        values = _PLAIN_ROW.decode(f"[{text.replace(decimal, '.').replace(delimiter, ',')}]")
     except msgspec.MsgspecError:
         return None
-    return np.fromiter(values, np.float64, len(values)) if len(values) == len(cells) else None
+    return np.frombuffer(bytearray(struct.pack(f"{count}d", *values))) if len(values) == count else None

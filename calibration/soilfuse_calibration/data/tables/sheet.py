@@ -1,16 +1,15 @@
 """A file as numbered rows of cells."""
 
-import csv
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain, islice, takewhile
 from pathlib import Path
-from statistics import median_high
 
+from soilfuse_calibration.data.tables.delimited import Record, TextFile, split_line
 from soilfuse_calibration.data.tables.workbook import read_workbook
 from soilfuse_drivers.errors import InputError
-from soilfuse_drivers.io.text import decode, read_bytes
+from soilfuse_drivers.io.text import opened
 
 MOST_ROWS = 500_000
 MOST_BYTES = 2_000_000_000
@@ -32,14 +31,24 @@ class Sheet:
     path: Path
     name: str
     head: list[Row]
-    rest: Iterator[Row]
+    rest: Iterator[Record]
     delimiter: str  # empty for a workbook
     ends_whole: bool  # whether its last line ends
 
     def after(self, header: int) -> Iterator[Row]:
         """The rows below `head[header]`, without any repeat of it."""
-        headings = self.head[header][1]
-        return (row for row in chain(self.head[header + 1 :], self.rest) if row[1] != headings)
+        rows = map(self.split, self.records_after(header))
+        return (row for row in rows if self.is_of_values(row[1], header))
+
+    def records_after(self, header: int) -> Iterator[Record]:
+        return chain(self.head[header + 1 :], self.rest)
+
+    def split(self, record: Record) -> Row:
+        number, content = record
+        return number, split_line(content, self.delimiter, self.path, number) if isinstance(content, str) else content
+
+    def is_of_values(self, cells: list[str], header: int) -> bool:
+        return _is_filled(cells) and cells != self.head[header][1]
 
     def check_width(self, number: int, cells: list[str], width: int) -> None:
         if any(cell.strip() for cell in cells[width:]):
@@ -64,50 +73,28 @@ def count_samples(name: str, ids: list[str], notes: list[str]) -> int:
 
 
 def read_sheet(path: Path, sheet: str | None = None) -> Sheet:
-    data = read_bytes(path, MOST_BYTES)
-    if data.startswith(_WORKBOOKS):
+    with opened(path, MOST_BYTES) as file:
+        is_workbook = file.read(4).startswith(_WORKBOOKS)
+        file.seek(0)
+        text = None if is_workbook else TextFile.surveyed(path, file)
+    if text:
+        _check_length(path, text.line_count)
+        delimiter = text.delimiter()
+        table = Sheet(path, str(path), [], text.records(delimiter), delimiter, text.ends_whole)
+    else:
         title, height, cells = read_workbook(path, sheet)
         _check_length(path, height)
-        name, delimiter, ends_whole = f"{path} [{title}]", "", True
-        rows: Iterator[Row] = enumerate(cells, 1)
-    else:
-        feeds, returns = data.count(b"\n"), data.count(b"\r")
-        _check_length(path, max(feeds, returns))
-        text = decode(data, path)
-        name, ends_whole = str(path), text.endswith(("\n", "\r"))
-        delimiter, rows = _delimited(path, text, "\r" if returns > 2 * feeds else "\n")
-    filled = (row for row in rows if any(cell.strip() for cell in row[1]))
-    head = list(islice(filled, _HEAD_ROWS))
-    if len(head) < 2:
-        raise InputError(f"{name} holds no table. It needs a row of headings, then one row for each sample.")
-    return Sheet(path, name, head, filled, delimiter, ends_whole)
+        table = Sheet(path, f"{path} [{title}]", [], enumerate(cells, 1), delimiter="", ends_whole=True)
+    table.head += islice((row for row in map(table.split, table.rest) if _is_filled(row[1])), _HEAD_ROWS)
+    if len(table.head) < 2:
+        raise InputError(f"{table.name} holds no table. It needs a row of headings, then one row for each sample.")
+    return table
+
+
+def _is_filled(cells: list[str]) -> bool:
+    return any(cell.strip() for cell in cells)
 
 
 def _check_length(path: Path, rows: int) -> None:
     if rows > MOST_ROWS + _HEAD_ROWS:
         raise InputError(f"{path} has {rows:,} rows, over the limit of {MOST_ROWS:,}. Split it.")
-
-
-def _delimited(path: Path, text: str, line_end: str) -> tuple[str, Iterator[Row]]:
-    first = [line for line in islice(_lines(text, line_end), _HEAD_ROWS) if line.strip()] or [""]
-    # A comma comes late, since it may be a decimal mark.
-    delimiter = next((d for d in "\t;|," if median_high(line.count(d) for line in first)), " ")
-    reader = csv.reader(_lines(text, line_end), delimiter=delimiter, skipinitialspace=True, strict=True)
-
-    def rows() -> Iterator[Row]:
-        number = 0
-        try:
-            for cells in reader:
-                yield number + 1, cells
-                number = reader.line_num
-        except csv.Error as error:
-            raise InputError(f"{path}, row {number + 1}: {error}. Look for a stray quotation mark.") from error
-
-    return delimiter, rows()
-
-
-def _lines(text: str, end: str) -> Iterator[str]:
-    """One at a time, so that a large table is not held twice."""
-    start = 0
-    while start < len(text):
-        yield text[start : (start := text.find(end, start) + 1 or len(text))]

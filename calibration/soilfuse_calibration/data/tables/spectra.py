@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -20,9 +20,10 @@ from soilfuse_calibration.data.tables.id_column import (
 from soilfuse_calibration.data.tables.lab_headings import COORDINATES, LIVE_TIME_COLUMN, TIME
 from soilfuse_calibration.data.tables.places import places_from
 from soilfuse_calibration.data.tables.sheet import Sheet, clean, count_samples, read_sheet
+from soilfuse_calibration.data.tables.spectrum_rows import SpectrumRowReader
+from soilfuse_calibration.data.tables.spooled_rows import SpooledRows, in_blocks
 from soilfuse_calibration.runtime.area import Place
 from soilfuse_drivers.errors import InputError
-from soilfuse_drivers.io.text import looks_cut
 from soilfuse_drivers.scans import Array, Sensor
 
 _FEWEST_BANDS = 8
@@ -41,7 +42,7 @@ class SpectraTable:
     ids: list[str]
     rows: list[int]
     axis: Array
-    values: Array
+    values: SpooledRows
     live_time_s: Array
     notes: list[str]
     id_heading: str
@@ -49,17 +50,6 @@ class SpectraTable:
     is_id_stated: bool = False  # by its heading or by --id
     times: dict[str, str] = field(default_factory=dict)  # by id, as written
     has_ids: bool = True  # of its own
-
-
-@dataclass(frozen=True, eq=False)
-class _Rows:
-    """`texts` holds the cells of the columns that were kept as text."""
-
-    numbers: list[int]
-    values: Array
-    texts: dict[int, list[str]]
-    decimal: str | None
-    notes: list[str]
 
 
 def read_spectra_table(
@@ -91,7 +81,7 @@ def read_spectra_table(
     coordinates = [[i for i, text in enumerate(headings) if each.fullmatch(text)] for each in COORDINATES.values()]
     timed = [i for i, heading in enumerate(headings) if heading.casefold() == LIVE_TIME_COLUMN][:1]
     clock = [i for i, heading in enumerate(headings) if TIME.fullmatch(heading)]
-    read = _read_rows(sheet, header, [*columns, *timed], [*possible, *coordinates[0], *coordinates[1], *clock])
+    read = SpectrumRowReader(sheet, header, columns, timed).read([*possible, *coordinates[0], *coordinates[1], *clock])
     notes = read.notes
     if is_track and named is None and not any(may_name_a_point(headings[i], read.texts[i]) for i in possible):
         identity, ids = None, [f"{path.stem}-{number}" for number in range(1, len(read.numbers) + 1)]
@@ -102,39 +92,32 @@ def read_spectra_table(
         ids = ids[: count_samples(sheet.name, labels, notes)]
     id_heading = "" if identity is None else headings[identity]
     _check_no_band_is_lost(sheet, header, columns, identity)
-    row_numbers, values = read.numbers[: len(ids)], read.values[: len(ids)]
+    row_numbers = read.numbers[: len(ids)]
     if "" in ids:
         raise InputError(
             f"{sheet.name}, row {row_numbers[ids.index('')]} has a spectrum but no id. Give it one, or delete the row."
         )
     lats, lons = ([(*cell, read.decimal) for i in own for cell in zip(ids, read.texts[i])] for own in coordinates)
-    live_time_s = values[:, -1].copy() if timed else np.full(len(ids), np.nan)
+    live_time_s = np.full(len(ids), np.nan)
+    if timed:
+        live_time_s = np.concatenate([*SpooledRows(read.values, len(ids), np.array([-1])).blocks()])[:, 0]
     if (live_time_s <= 0).any():
         raise InputError(
             f"{sheet.name}, row {row_numbers[int(np.argmax(live_time_s <= 0))]}: {LIVE_TIME_COLUMN} must be above zero."
         )
-    values = values[:, : len(columns)]
-    empty = np.isnan(values)
-    filled = ~empty.all(axis=0)
-    if (holes := empty & filled).any():
-        row, column = np.argwhere(holes)[0]
-        raise InputError(
-            f"{sheet.name}, row {row_numbers[row]}: the value under {headings[columns[column]]} is missing. "
-            "Restore it, or delete the row."
-        )
+    values = SpooledRows(read.values, len(ids), np.arange(len(columns)))
+    filled = _filled_bands(sheet.name, values, row_numbers, [headings[i] for i in columns])
     if not filled.all():
         notes.append(f"{sheet.name}: {int((~filled).sum())} empty columns are left out of the spectrum.")
     order = np.flatnonzero(filled)[np.argsort(axis[filled])]
     if len(order) < _FEWEST_BANDS:
         raise InputError(f"{sheet.name} has values under only {len(order)} headings, too few for a spectrum.")
-    if not np.array_equal(order, np.arange(len(axis))):
-        axis, values = axis[order], values[:, order]
     return SpectraTable(
         sheet.name,
         ids,
         row_numbers,
-        axis,
-        values,
+        axis[order],
+        replace(values, columns=order),
         live_time_s,
         notes,
         id_heading,
@@ -202,52 +185,18 @@ def _in_standard_unit(axis: Array, unit: str, sensor: Sensor, place: str) -> Arr
     return axis
 
 
-def _read_rows(sheet: Sheet, header: int, columns: list[int], text_columns: list[int]) -> _Rows:
-    headings = clean(sheet.head[header][1])
-    sample = [cell for _, cells in sheet.head[header + 1 : header + 4] for cell in cells[columns[0] :]]
-    decimal = numbers.decimal_mark(sample, sheet.delimiter)
-    contiguous = slice(columns[0], columns[-1] + 1) if columns == list(range(columns[0], columns[-1] + 1)) else None
-    row_numbers, skipped = [], []
-    kept: dict[int, list[str]] = {i: [] for i in text_columns}
-    rows = bytearray()  # one block, which grows in place and goes back to the system whole
-    for number, cells in sheet.after(header):
-        sheet.check_width(number, cells, len(headings))
-        cells += [""] * (len(headings) - len(cells))
-        texts = cells[contiguous] if contiguous else [cells[i] for i in columns]
-        values = numbers.parse_plain(texts, decimal)
-        if values is None:
-            if not any(map(numbers.is_number, texts)):
-                skipped.append(number)
-                continue
-            values = np.array(
-                [_parse(text, decimal, f"{sheet.name}, row {number}", headings[i]) for text, i in zip(texts, columns)]
-            )
-        if values.min() in numbers.PLACEHOLDERS:
-            values[values == values.min()] = np.nan
-        for own, cell in zip(kept.values(), clean([cells[i] for i in kept])):
-            own.append(cell)
-        row_numbers.append(number)
-        rows += values.data
-    if not rows:
-        raise InputError(f"{sheet.name} has headings but no spectrum below them.")
-    notes = (
-        [f"{sheet.name}: rows with no spectrum are left out: {', '.join(map(str, skipped[:10]))}."] if skipped else []
-    )
-    ends_in_a_band = row_numbers[-1] == number and contiguous and contiguous.stop == len(cells)
-    if ends_in_a_band and not sheet.ends_whole and looks_cut(texts):
+def _filled_bands(name: str, values: SpooledRows, row_numbers: list[int], headings: list[str]) -> Array:
+    """Which bands have values. One that has any must have them all."""
+    first_gaps, is_filled = np.full(len(headings), len(values)), np.zeros(len(headings), bool)
+    for rows in in_blocks(len(values)):
+        is_empty = np.isnan(values[rows])
+        is_filled |= ~is_empty.all(axis=0)
+        if is_empty.any():
+            first_gaps = np.minimum(first_gaps, np.where(is_empty, rows[:, None], len(values)).min(axis=0))
+    first_gaps[~is_filled] = len(values)
+    if first_gaps.min() < len(values):
         raise InputError(
-            f'{sheet.name}, row {number} ends in "{texts[-1]}" with no line end, so the file seems cut short. '
-            "Copy it again, or end that line."
+            f"{name}, row {row_numbers[first_gaps.min()]}: the value under {headings[first_gaps.argmin()]} is missing. "
+            "Restore it, or delete the row."
         )
-    return _Rows(row_numbers, np.frombuffer(rows).reshape(len(row_numbers), -1), kept, decimal, notes)
-
-
-def _parse(text: str, decimal: str | None, place: str, heading: str) -> float:
-    if text.strip().casefold() in numbers.MISSING:
-        return np.nan
-    try:
-        return numbers.parse(text, decimal)
-    except ValueError as error:
-        raise InputError(
-            f'{place}: the value under {heading} is "{text}", which {error}. Correct it, or delete the row.'
-        ) from None
+    return is_filled

@@ -1,21 +1,20 @@
-"""Looking through the watched folders for files that are new or changed, and have stopped growing."""
+"""Handing the watched folders' new files to the intake, and reporting those that it cannot use."""
 
 from collections.abc import Callable
 from pathlib import Path
 
 from soilfuse_daemon.acquisition.folders.intake import FileIntake
+from soilfuse_daemon.acquisition.folders.listing import FolderListing
 from soilfuse_daemon.core.events import Events
 from soilfuse_drivers.clock import Clock
 from soilfuse_drivers.errors import InputError
 from soilfuse_drivers.files import MOST_FILE_BYTES
-from soilfuse_drivers.files.folder import FolderSettings, files_in
+from soilfuse_drivers.files.folder import FolderSettings
 from soilfuse_drivers.io.text import read_bytes
 from soilfuse_drivers.scans import Sensor
 
 _FILES_A_STEP = 200
 _PROBLEMS_SHOWN = 5
-
-Stamp = tuple[int, int]  # a file's size, and when it was changed
 
 
 class FolderWatcher:
@@ -29,8 +28,7 @@ class FolderWatcher:
     ) -> None:
         self._folders, self._intake, self._has_room = folders, intake, has_room
         self._clock, self._events = clock, events
-        self._changing: dict[tuple[Sensor, Path], tuple[Stamp, float]] = {}
-        self._handled: dict[tuple[Sensor, Path], Stamp] = {}
+        self._listings: dict[tuple[Sensor, Path], FolderListing] = {}
         self._problems: dict[tuple[Sensor, Path], str] = {}
 
     def look(self) -> None:
@@ -50,24 +48,15 @@ class FolderWatcher:
         settled, problems = [], []
         folders = [Path(settings.path)]
         for folder in folders:
+            listing = self._listings.setdefault((sensor, folder), FolderListing(folder))
             try:
-                settled += [path for path in files_in(folder) if self._has_settled(sensor, path, settings.settle_s)]
+                settled += listing.settled(self._clock.monotonic(), settings.settle_s)
                 if folder is folders[0]:
-                    folders += [sub for sub in folder.iterdir() if sub.is_dir() and _is_job(sub.name)]
+                    folders += listing.subfolders
             except OSError as error:
                 problems.append(f"The watched folder {folder} cannot be read: {error.strerror}.")
         self._events.warn(f"folder:{sensor}", " ".join(problems) or None)
         return settled
-
-    def _has_settled(self, sensor: Sensor, path: Path, settle_s: float) -> bool:
-        status, now = path.stat(), self._clock.monotonic()
-        stamp = status.st_size, status.st_mtime_ns
-        if self._handled.get((sensor, path)) == stamp:
-            return False
-        if self._changing.get((sensor, path), (None, 0))[0] != stamp:
-            self._changing[sensor, path] = stamp, now
-            return False
-        return now - self._changing[sensor, path][1] >= settle_s
 
     def _take(self, sensor: Sensor, path: Path) -> None:
         self._problems.pop((sensor, path), None)
@@ -79,9 +68,4 @@ class FolderWatcher:
             self._problems[sensor, path] = str(error)
             if isinstance(error.__cause__, OSError):  # its program may still hold a lock on it
                 return
-        self._handled[sensor, path] = self._changing.pop((sensor, path))[0]
-
-
-def _is_job(folder: str) -> bool:
-    """Not one that a system keeps on a card or a stick."""
-    return folder[0] not in ".$" and folder not in ("lost+found", "System Volume Information")
+        self._listings[sensor, path.parent].mark_handled(path)

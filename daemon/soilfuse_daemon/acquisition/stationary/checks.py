@@ -1,5 +1,9 @@
 """Blanks and check soils: when they fall due, and their verdicts."""
 
+from dataclasses import replace
+
+from soilfuse_calibration.runtime.instrument_shift import changed_instrument_advice, rejecting_sensors
+from soilfuse_calibration.runtime.model import Prediction
 from soilfuse_calibration.runtime.xrf_checks import soil_line_share
 from soilfuse_daemon.acquisition.stationary.replicate import ReplicateRecorder
 from soilfuse_daemon.core.config import Config
@@ -8,7 +12,7 @@ from soilfuse_daemon.prediction.installed import InstalledModels
 from soilfuse_daemon.prediction.predictor import ScannedSoil
 from soilfuse_daemon.store import Store
 from soilfuse_daemon.store.verdicts import Verdict
-from soilfuse_drivers.scans import XrfScan
+from soilfuse_drivers.scans import Sensor, XrfScan
 
 CHECK_NAMES: dict[CheckKind, str] = {"blank": "blank", "check": "check soil"}
 _FIRST_BLANK_SHARE = 0.15  # an instrument's own iron shows in a clean blank, but soil gives far more
@@ -85,13 +89,27 @@ class ScheduledChecks:
         )
         (prediction,) = replicate.predictor.predict([soil])
         if prediction.quality == "rejected":
-            return "The check soil failed: the model rejected it."
-        found = prediction.extrapolated | {
-            name: value for name, value in prediction.values.items() if value is not None
-        }
-        off = [
+            causes = map(changed_instrument_advice, rejecting_sensors(prediction.flags))
+            return " ".join(["The check soil failed: the model rejected it.", *causes])
+        if not (off := self._off_values(prediction)):
+            return ""
+        # Only if the other sensor finds the soil as it should be, or the soil itself may have changed.
+        alone = {sensor: _only(soil, sensor) for sensor in prediction.sensors}
+        own = zip(alone, replicate.predictor.predict([*alone.values()]))
+        suspects = [sensor for sensor, answer in own if self._off_values(answer, skilled_only=True)]
+        causes = map(changed_instrument_advice, suspects if len(suspects) == 1 else ())
+        return " ".join([f"The check soil failed: {'; '.join(off)}.", *causes])
+
+    def _off_values(self, prediction: Prediction, skilled_only: bool = False) -> list[str]:
+        found = {name: value for name, value in prediction.values.items() if value is not None}
+        if not skilled_only:
+            found |= prediction.extrapolated
+        return [
             f"{name} is {found[name]:.3g}, not {value:g} ± {tolerance:g}"
             for name, (value, tolerance) in self._settings.soil.items()
-            if name in replicate.predictor.units and abs(found[name] - value) > tolerance
+            if name in found and abs(found[name] - value) > tolerance
         ]
-        return f"The check soil failed: {'; '.join(off)}." if off else ""
+
+
+def _only(soil: ScannedSoil, sensor: Sensor) -> ScannedSoil:
+    return replace(soil, scans=[scan for scan in soil.scans if scan.sensor == sensor])

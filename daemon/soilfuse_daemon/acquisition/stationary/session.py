@@ -197,7 +197,8 @@ class MeasurementSession:
         axis = model.layout.energies_kev[index]
         in_range = (scan.energies_kev >= axis[0]) & (scan.energies_kev <= axis[-1])
         rate = float(scan.counts[in_range].sum()) / scan.live_time_s
-        return live_time_s >= model.seconds_needed(index, rate, head, procedure.noise_share / len(model.layout.beams))
+        share = procedure.noise_share / len(model.layout.beams)
+        return live_time_s >= model.seconds_needed(index, rate, head, share, procedure.attributes)
 
 
 def _trouble(checked: CheckedScan) -> str:

@@ -1,0 +1,1 @@
+"""Moving a finished model to another instrument, by a few standards that were scanned on both."""
