@@ -18,7 +18,7 @@ _COMPONENTS = 8
 
 
 class Peers:
-    """Each method takes one row and gives nine numbers."""
+    """Each method takes rows, and gives a row of attributes for each."""
 
     def __init__(self, data):
         layout, X = data.library.layout, data.samples.spectra
@@ -56,6 +56,7 @@ class Peers:
         return self._fuse([[model.predict(block) for model, block in zip(models, blocks)] for models in self.models])
 
     def session_a_model(self, row):
+        """For one row."""
         visnir, xrf = savgol_filter(row[:, self.columns[0]], 11, 2, 1, mode="nearest"), row[:, self.columns[1]]
         visnir = (visnir - visnir.mean()) / visnir.std()
         xrf = savgol_filter(xrf / xrf[:, self.compton].mean(), 5, 2, mode="nearest")
@@ -67,4 +68,4 @@ class Peers:
         return [*blocks, np.hstack(blocks)]
 
     def _fuse(self, predictions):
-        return (np.reshape(predictions, self.weights.shape) * self.weights).sum(axis=1)
+        return (np.reshape(predictions, (*self.weights.shape, -1)) * self.weights[:, :, None]).sum(axis=1).T

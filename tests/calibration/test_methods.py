@@ -6,8 +6,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 from sklearn.cross_decomposition import PLSRegression
-from sklearn.gaussian_process import GaussianProcessRegressor
-from sklearn.gaussian_process.kernels import DotProduct, WhiteKernel
 from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import GridSearchCV, LeaveOneOut, PredefinedSplit, cross_val_predict
 from sklearn.svm import SVR
@@ -16,8 +14,6 @@ from soilfuse_calibration import Layout
 from soilfuse_calibration.graph.expression import source
 from soilfuse_calibration.methods import fusion, pls_search, svm
 from soilfuse_calibration.methods.formula import Task
-from soilfuse_calibration.methods.kernel_blocks import linear_block, variables_block
-from soilfuse_calibration.methods.kernel_sum import KernelSum
 from soilfuse_calibration.methods.outer_product import outer_product_member
 from soilfuse_calibration.numerics.scores import score
 from soilfuse_calibration.numerics.splits import k_folds, kennard_stone
@@ -118,24 +114,6 @@ def test_variable_selection_keeps_the_variables_that_matter_and_zeroes_the_rest(
     member, (choice,) = pls_search.select_variables(own, full, choices)
     assert {0, 15} <= set(choice.variables) < set(range(20))
     assert np.flatnonzero(member.formula.terms[SPECTRA]).tolist() == choice.variables.tolist()
-
-
-def test_one_linear_block_is_scikit_learns_gaussian_process():
-    rows, new, target = problem(300)
-    own, centre = task(rows[:200], target[:200] + rows[100:, 3]), rows[:200].mean(axis=0)
-    member = KernelSum(own, [linear_block(own.training, SPECTRA)]).member(None, True)
-    theirs = GaussianProcessRegressor(1.0 * DotProduct(1e-9, "fixed") + WhiteKernel(), normalize_y=True).fit(
-        rows[:200] - centre, own.targets[:, 0]
-    )
-    assert predicted(own, member, new) == pytest.approx(theirs.predict(new - centre), abs=0.01)
-
-
-def test_a_part_for_each_variable_finds_the_one_that_matters():
-    rows, new, _ = problem(30)
-    own = task(rows, 5 * rows[:, 3] + 0.1 * np.random.default_rng(1).normal(size=30))
-    assert predicted(
-        own, KernelSum(own, [variables_block(own.training, SPECTRA)]).member(None, True), new
-    ) == pytest.approx(5 * new[:, 3], abs=0.25)
 
 
 def test_kennard_stone_follows_its_definition():

@@ -150,6 +150,20 @@ def test_the_wrong_cup_is_flagged():
         assert disagree(model().predict(positions, np.full((3, 2), seconds))) == differ
 
 
+def test_an_attribute_that_matters_is_held_to_the_share_itself_and_not_on_average():
+    row, seconds = model().typical_row, np.array([model().info.library_seconds])
+    rate = row[model().layout.parts("xrf")[0][0]].sum()
+
+    def widening(*names):
+        seconds[0, 0] = model().seconds_needed(0, rate, "fused", 0.03, names)
+        return dict(zip(model().names, model().run(row[None], seconds)["widening"][0]))
+
+    on_average = widening()
+    worst, *_, best = sorted(on_average, key=on_average.get, reverse=True)
+    assert on_average[worst] > 1.04 and widening(worst, best)[worst] == pytest.approx(1.03, abs=0.001)
+    assert widening(best)[worst] > on_average[worst]
+
+
 @pytest.mark.parametrize("brightness", [0.8, 1, 1.3])
 def test_at_the_seconds_needed_the_graph_widens_the_intervals_by_the_share_asked_for(brightness):
     row, (columns, _) = new_rows()[0], model().layout.parts("xrf")[1]

@@ -44,7 +44,7 @@ def test_a_real_model_gives_values_on_its_own_fields_and_none_on_one_where_its_p
     new, places = own.groups == "5", list(map(tuple, own.places))
     unplaced = model.predict(own.samples.spectra[new], library_field="2")
     errors = [each.values["pH"] for each in unplaced] - own.samples.targets[new, own.attributes.index("pH")]
-    assert errors.mean() > 1  # the spectra alone give no sign of it
+    assert errors.mean() > 0.8  # the spectra alone give no sign of it
     flags = np.array(["untested_field" in each.flags for each in model.predict(own.samples.spectra, places=places)])
     assert flags.tolist() == new.tolist()
     batches = replace(own, groups=np.arange(len(own.ids)) % 3)

@@ -121,16 +121,14 @@ def test_the_default_adapts_to_the_spectra_that_it_is_given(nm, kev, beams):
     assert Model(calibration.model_bytes(), "m").predict(own.samples.spectra[:1, keep])[0].values["Clay"] > 0
 
 
-def test_square_methods_refuse_a_large_library_by_name_and_step_aside_by_default(monkeypatch):
+def test_square_methods_refuse_a_large_library_by_name_and_step_aside_in_a_recipe(monkeypatch):
     monkeypatch.setattr("soilfuse_calibration.estimators.fused_regressor.MOST_SAMPLES_FOR_SQUARE_METHODS", 50)
     own = training_set()
-    for method in ("sf-svm", "opa-fs", "opa-ss", "kernel"):
+    for method in ("sf-svm", "opa-fs", "opa-ss"):
         with pytest.raises(InputError, match="at most 50 spectra"):
             FusedRegressor(own.library.layout, method=method).fit(own.samples.spectra, own.samples.targets)
-    assert (
-        FusedRegressor(own.library.layout).fit(own.samples.spectra, own.samples.targets).attribute_fits_[0].method
-        == "ls3"
-    )
+    fitted = FusedRegressor(own.library.layout, "tavares2021").fit(own.samples.spectra, own.samples.targets[:, 0])
+    assert "sf-svm" in fitted.recipe_.methods and "sf-svm" not in fitted.methods_
 
 
 def test_epo_lets_a_model_take_wet_soil_that_a_dry_one_rejects():

@@ -1,6 +1,7 @@
 """Watched folders, and folders of files for calibrate and predict."""
 
 import csv
+import os
 import shutil
 from contextlib import suppress
 from pathlib import Path
@@ -10,6 +11,7 @@ import numpy as np
 import pytest
 
 from soilfuse_calibration import read_library
+from soilfuse_daemon.acquisition.folders.listing import FolderListing
 from soilfuse_daemon.core.dialogue import Dialogue
 from soilfuse_daemon.core.errors import StoreError
 from soilfuse_daemon.store.verdicts import Verdict
@@ -235,7 +237,7 @@ def test_a_file_that_was_locked_is_taken_once_it_can_be_read(lab, tmp_path, monk
     write_sed(tmp_path / "visnir/a_nir_1.sed", SOILS[0])
     lab.start()
     with monkeypatch.context() as patch:
-        patch.setattr(Path, "read_bytes", Mock(side_effect=PermissionError(13, "Permission denied")))
+        patch.setattr(Path, "open", Mock(side_effect=PermissionError(13, "Permission denied")))
         look(lab)
         assert lab.count("scans") == 0
     look(lab)
@@ -272,3 +274,24 @@ def test_an_id_corrected_inside_a_file_of_many_samples_moves_its_scans(data, tmp
         first = live_times("aabbccd")
         assert live_times("aaxxccd") == {"a": first["a"], "x": first["b"], "c": first["c"], "d": first["d"]}
         assert live_times("ccbbaad") == first | {"a": first["c"], "c": first["a"]}
+
+
+def test_a_large_idle_folder_is_rarely_listed_and_no_change_is_missed(tmp_path, monkeypatch):
+    for number in range(5000):
+        (tmp_path / f"{number}.msa").touch()
+    listing, listed, scandir = FolderListing(tmp_path), [], os.scandir
+    monkeypatch.setattr(os, "scandir", lambda folder: listed.append(folder) or scandir(folder))
+
+    def taken_in(looks):
+        names = []
+        for _ in range(looks):
+            for path in listing.settled(0, 0):
+                listing.mark_handled(path)
+                names.append(path.name)
+        return names
+
+    assert len(taken_in(2)) == 5000 and taken_in(22) == [] and len(listed) == 4
+    (tmp_path / "7.msa").write_text("overwritten, which leaves the folder's own time as it was")
+    assert taken_in(7) == ["7.msa"]
+    (tmp_path / "new.msa").touch()
+    assert taken_in(2) == ["new.msa"]

@@ -119,7 +119,9 @@ def _pooled(table: SpectraTable, layout: Layout, read: _Reader, seconds: Array, 
             weights = times_s if layout.beams and np.isfinite(times_s).all() else np.ones(len(distinct))
             pooled = preparer.pool([ReducedScan(layout.sensors[0], *each) for each in zip(values[distinct], weights)])
             spool.append(pooled.row)
-            live_time_s[number], flags[sample] = times_s.sum(), pooled.flags
+            live_time_s[number] = times_s.sum()
+            if pooled.flags:
+                flags[sample] = pooled.flags
         read, notes = spool.read, notes + _replicate_notes(table, list(unlike), copies, flags)
     no_values = np.empty((len(rows), 0))
     labels = Library(

@@ -10,6 +10,7 @@ from soilfuse_calibration.methods.field_scans import FieldScans
 from soilfuse_calibration.methods.fitter import Fitter
 from soilfuse_calibration.methods.formula import Member, Task
 from soilfuse_calibration.methods.kernel import blocks_of
+from soilfuse_calibration.methods.kernel_blocks import LinearBlock
 from soilfuse_calibration.methods.kernel_weights import prior_kernel
 from soilfuse_calibration.methods.neighbours import Neighbours
 from soilfuse_calibration.methods.pls_search import Choice
@@ -20,7 +21,7 @@ from soilfuse_calibration.preprocessing.counting_noise import spread_over
 from soilfuse_calibration.preprocessing.training import Training
 from soilfuse_drivers.scans import Array, Sensor
 
-_SAMPLES_FOR_SCALES = 600
+_SAMPLES_FOR_SCALES = 400
 
 
 @dataclass(frozen=True)
@@ -81,8 +82,11 @@ def _scales(fitter: Fitter) -> Scales:
     if len(names) == 1:
         return Scales.of(targets, np.full(targets.shape[1], POWERS[names[0]]))
     rows = spread_over(len(targets), min(len(targets), _SAMPLES_FOR_SCALES))
-    kernel = prior_kernel(blocks_of(fitter, fitter.task.training.layout.sensors), rows)
-    return Scales.of(targets, weighed_powers(names, targets[rows], kernel))
+    blocks = blocks_of(fitter, fitter.task.training.layout.sensors)
+    # The whole kernel fits any scale about as well, and would hide that PLS on one view needs a certain one.
+    linear = [[block] for block in blocks if isinstance(block, LinearBlock)]
+    kernels = (prior_kernel(own, rows) for own in (blocks, *linear))
+    return Scales.of(targets, weighed_powers(names, targets[rows], kernels))
 
 
 def _answers(fitter: Fitter, candidates: Sequence[str], is_short: bool) -> dict[str, Member]:

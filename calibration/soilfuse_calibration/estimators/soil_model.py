@@ -19,7 +19,7 @@ from soilfuse_calibration.estimators.outputs import Outputs
 from soilfuse_calibration.graph.expression import evaluate
 from soilfuse_calibration.methods.recipe import Recipe
 from soilfuse_calibration.numerics.scores import has_skill, possible_range
-from soilfuse_calibration.numerics.splits import k_folds
+from soilfuse_calibration.numerics.splits import FEWEST_SAMPLES, k_folds
 from soilfuse_calibration.runtime.layout import Layout
 from soilfuse_calibration.runtime.model_info import Attribute
 from soilfuse_calibration.screening.same_soil import number_soils
@@ -166,13 +166,16 @@ class SoilModel(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignor
         name = self.attributes[column] if self.attributes else f"y{column}"
         unit = self.units[column] if self.units else ""
         held_out = self.held_out_
+        # A rejected sample gets no value, so its extrapolation says nothing of what users will meet.
+        is_published = ~held_out.rejected & np.isfinite(held_out.targets[:, column])
+        rows = is_published if is_published.sum() >= FEWEST_SAMPLES else slice(None)
         skilled = [
             head
             for head in self.layout.heads
             if has_skill(
-                held_out.predictions[answer(head)][:, column],
-                held_out.targets[:, column],
-                samples.groups[held_out.rows],
+                held_out.predictions[answer(head)][rows, column],
+                held_out.targets[rows, column],
+                samples.groups[held_out.rows[rows]],
             )
         ]
         lowest, highest = possible_range(name, unit, held_out.targets[:, column])

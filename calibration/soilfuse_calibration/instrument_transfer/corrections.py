@@ -12,9 +12,9 @@ from soilfuse_drivers.scans import Array, Sensor
 
 _LOWEST_KEV = 1.0  # below lies the detector's zero peak, which no model reads
 _XRF_GAIN_KNOTS, _SHAPE_KNOTS = 14, 4
-_XRF_SHAPES = [SavitzkyGolay(width=0.3, order=4, derivative=each) for each in (1, 2, 4)]
+_XRF_SHAPES = [SavitzkyGolay(width=0.25, order=4, derivative=each) for each in (1, 2, 3, 4)]
 _VISNIR_SHAPES = [SavitzkyGolay(width=20, order=2, derivative=each) for each in (1, 2)]
-_OWN_PEAK_KEV, _OWN_PEAK_DEVIATIONS = 0.06, 4.0
+_NEARLY_EMPTY = 1e-3  # of the mean channel
 _DARKEST_REFLECTANCE = 1e-4
 
 
@@ -54,21 +54,17 @@ def _for_xrf(axis: Array, new: Array, old: Array, reshapes: bool) -> sparse.csc_
     if reshapes:
         terms += [each.matrix(axis) * knot for each in _XRF_SHAPES for knot in _knots(places, _SHAPE_KNOTS)]
     mean = ndimage.uniform_filter1d(old.mean(axis=0), 5)
-    precision = (axis >= _LOWEST_KEV) / np.sqrt(mean + 1e-3 * mean.mean())
+    precision = (axis >= _LOWEST_KEV) / np.sqrt(mean + _NEARLY_EMPTY * mean.mean())
     changes = np.array([new @ term * precision for term in terms])
     matrix = identity / level + _fitted_sum(terms, changes, (old - new / level) * precision)
-    return sparse.csc_array(matrix * _own_peaks(axis, new @ matrix, old))
+    return sparse.csc_array(matrix * _channel_gains(new @ matrix, old))
 
 
-def _own_peaks(axis: Array, corrected: Array, old: Array) -> Array:
-    """A gain for the lines of an instrument's own metal and tube, where they stand clear of the counting noise."""
-    width = _OWN_PEAK_KEV / float(np.median(np.diff(axis)))
-    corrected, old = (ndimage.gaussian_filter1d(each, width) for each in (corrected, old))
-    gaps = old - corrected
-    doubt = ndimage.gaussian_filter1d(gaps.var(axis=0, ddof=1), 3 * width) * _OWN_PEAK_DEVIATIONS**2 / len(gaps)
-    gap = gaps.mean(axis=0)
-    clear = gap * np.maximum(1 - doubt / np.maximum(gap**2, 1e-300), 0)
-    return np.asarray(np.clip(1 + clear / np.maximum(corrected.mean(axis=0), 1e-3 * old.mean()), 0.2, 5))
+def _channel_gains(corrected: Array, old: Array) -> Array:
+    """For what no smooth curve holds, such as the lines of an instrument's own metal. Empty channels keep theirs."""
+    corrected, old = (ndimage.gaussian_filter1d(each.mean(axis=0), 1) for each in (corrected, old))
+    floor = _NEARLY_EMPTY * old.mean()
+    return np.asarray((np.maximum(old, 0) + floor) / (np.maximum(corrected, 0) + floor))
 
 
 def _knots(places: Array, count: int) -> Array:

@@ -6,7 +6,7 @@ would turn a small error on a rich soil into an enormous one.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -80,22 +80,27 @@ class Scales:
         return np.asarray((shares**self.power - 1) / self.power)
 
 
-def weighed_powers(names: Sequence[ScaleName], targets: Array, kernel: Array) -> Array:
+def weighed_powers(names: Sequence[ScaleName], targets: Array, kernels: Iterable[Array]) -> Array:
     """Each attribute's mean of these scales' powers, weighed by their errors in the lab's units.
 
-    The errors are those of ridge regression on this kernel, with each sample left out in turn, in closed form.
+    A scale's error is the least that ridge regression on any of the kernels has, with each sample left out in turn.
     """
+    candidates = [Scales.of(targets, np.full(targets.shape[1], POWERS[name])) for name in names]
+    scales, repeated = Scales.joined(candidates, np.arange(len(names) * targets.shape[1])), np.tile(targets, len(names))
+    scaled = scales.scaled(repeated)
+    errors = [scales.errors_in_lab_units(_left_out(kernel, scaled), scaled) for kernel in kernels]
+    shares = likelihood_shares(np.min(errors, axis=0).reshape(len(names), -1), len(targets))
+    return np.asarray(np.array([POWERS[name] for name in names]) @ shares)
+
+
+def _left_out(kernel: Array, targets: Array) -> Array:
+    """In closed form, and with the noise that suits each column best."""
     strengths, directions = np.linalg.eigh(kernel)
-    inverses = 1 / (np.maximum(strengths, 0)[:, None] + _NOISES)
-    diagonals = directions**2 @ inverses
-    errors = []
-    for name in names:
-        scales = Scales.of(targets, np.full(targets.shape[1], POWERS[name]))
-        scaled = scales.scaled(targets)
-        along = directions.T @ (scaled - scaled.mean(axis=0))
-        residuals = (directions @ (along * each[:, None]) / own[:, None] for each, own in zip(inverses.T, diagonals.T))
-        errors.append(np.min([scales.errors_in_lab_units(scaled - each, scaled) for each in residuals], axis=0))
-    return np.asarray(np.array([POWERS[name] for name in names]) @ likelihood_shares(np.array(errors), len(targets)))
+    inverses = 1 / (np.maximum(strengths, 0) + _NOISES[:, None])
+    along = directions.T @ (targets - targets.mean(axis=0))
+    residuals = directions @ (along * inverses[:, :, None]) / (inverses @ directions.T**2)[:, :, None]
+    best = (residuals**2).sum(axis=1).argmin(axis=0)
+    return np.asarray(targets - residuals[best, :, np.arange(len(best))].T)
 
 
 def scale_name(power: float) -> str:

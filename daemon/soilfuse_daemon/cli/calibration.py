@@ -1,4 +1,4 @@
-"""calibrate, inspect and recipe."""
+"""calibrate, lines, inspect and recipe."""
 
 import sys
 from dataclasses import replace
@@ -120,6 +120,40 @@ def calibrate(
         calibration.write_predictions(predictions)
     _print_summary(calibration)
     print(f"Wrote {' and '.join(str(path) for path in (*contents, predictions) if path)}.")
+
+
+@app.command()
+def lines(
+    out: Annotated[Path, Option(help="The CSV file to write.")],
+    xrf: o.Xrf = None,
+    beam: o.Beams = None,
+    state: Annotated[Path | None, Option(help="Read a station's stored scans.")] = None,
+    job: o.Job = None,
+    since: o.Since = None,
+    until: o.Until = None,
+    ids: o.Ids = None,
+    pattern: o.Pattern = None,
+    config: o.FileLayouts = None,
+) -> None:
+    """Write each XRF sample's net line areas, with their counting errors."""
+    o.check_outputs([out], xrf or ())
+    from soilfuse_calibration.data.line_table import write_lines
+    from soilfuse_calibration.data.streamed_library import StreamedLibrary
+    from soilfuse_daemon.prediction.stored_library import library_of, stored_samples
+    from soilfuse_daemon.store import Store
+
+    if bool(xrf) == bool(state):
+        raise InputError("Give the spectra with either --xrf or --state.")
+    if state:
+        with Store(state) as store:
+            samples = stored_samples(store, o.selection(job, since, until, "station"))
+            library = StreamedLibrary.of(library_of(store, samples))
+    else:
+        o.check_no_selection(job, since, until)
+        with o.id_columns(ids) as id_columns:
+            library = o.spectra(None, None, xrf, beam, id_columns, pattern, config).open()
+    o.print_notes([*library.labels.notes, *write_lines(out, library)])
+    print(f"Wrote the lines of {len(library)} samples to {out}, in counts a second.")
 
 
 @app.command()
