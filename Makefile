@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 
 .PHONY: demo test quick lint docs lock clean
@@ -17,7 +17,7 @@ docs: .venv/dev-installed
 	$(BIN)/soilfuse schemas --out docs/schemas
 
 lock: .venv/dev-installed
-	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --extra dev --no-header --no-annotate \
+	$(BIN)/uv pip compile --quiet --universal --extra dev --no-header --no-annotate \
 		pyproject.toml -o requirements.lock $(ARGS)
 
 lint: .venv/dev-installed

@@ -38,5 +38,5 @@ def _has_battery_clock() -> bool:
     """A Pi 5 has the clock without the battery, and then it starts from 1970."""
     try:
         return abs(int(Path("/sys/class/rtc/rtc0/since_epoch").read_text()) - time.time()) < 86400
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return False

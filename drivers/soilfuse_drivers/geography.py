@@ -3,11 +3,8 @@
 from dataclasses import dataclass
 from functools import cached_property
 from math import cos, radians, sin
-from typing import TypeVar
 
 from soilfuse_drivers.scans import Array
-
-T = TypeVar("T", float, Array)
 
 _EQUATOR_M, _ECCENTRICITY_SQUARED = 6378137.0, 0.00669437999
 
@@ -24,12 +21,12 @@ class LocalPlane:
         across = radians(_EQUATOR_M) / squash**0.5
         return across * cos(radians(self.lat_deg)), across * (1 - _ECCENTRICITY_SQUARED) / squash
 
-    def metres(self, lat_deg: T, lon_deg: T) -> tuple[T, T]:
+    def metres[T: (float, Array)](self, lat_deg: T, lon_deg: T) -> tuple[T, T]:
         """East and north."""
         east, north = self.metres_a_degree
         return ((lon_deg - self.lon_deg + 180) % 360 - 180) * east, (lat_deg - self.lat_deg) * north
 
-    def degrees(self, east_m: T, north_m: T) -> tuple[T, T]:
+    def degrees[T: (float, Array)](self, east_m: T, north_m: T) -> tuple[T, T]:
         """Latitude and longitude."""
         east, north = self.metres_a_degree
         return self.lat_deg + north_m / north, (self.lon_deg + east_m / east + 180) % 360 - 180

@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import accumulate
-from typing import Any, ClassVar, Literal, TypeAlias
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
-Array: TypeAlias = NDArray[Any]
-Sensor: TypeAlias = Literal["visnir", "xrf"]
+type Array = NDArray[Any]
+Sensor = Literal["visnir", "xrf"]
 SENSOR_NAMES: dict[Sensor, str] = {"visnir": "vis-NIR", "xrf": "XRF"}
 
 
@@ -112,4 +112,4 @@ class Fix:
     course_deg: float | None = None
 
 
-Scan: TypeAlias = XrfScan | VisNirScan
+Scan = XrfScan | VisNirScan

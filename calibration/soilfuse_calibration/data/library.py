@@ -1,7 +1,5 @@
 """A library: one row of spectra for each sample, from tables, files or a station's store."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace

@@ -1,7 +1,5 @@
 """The arrays that a fit takes, checked once and kept in step."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 

@@ -1,7 +1,5 @@
 """A library whose spectra are read as they are needed, since a season's do not fit in memory."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 

@@ -10,7 +10,7 @@ from soilfuse_calibration.methods.field_scans import FieldScans
 from soilfuse_calibration.methods.fitter import Fitter
 from soilfuse_calibration.methods.formula import Member, Task
 from soilfuse_calibration.methods.kernel import blocks_of
-from soilfuse_calibration.methods.kernel_blocks import LinearBlock
+from soilfuse_calibration.methods.kernel_blocks import Block, LinearBlock
 from soilfuse_calibration.methods.kernel_weights import prior_kernel
 from soilfuse_calibration.methods.neighbours import Neighbours
 from soilfuse_calibration.methods.pls_search import Choice
@@ -84,7 +84,7 @@ def _scales(fitter: Fitter) -> Scales:
     rows = spread_over(len(targets), min(len(targets), _SAMPLES_FOR_SCALES))
     blocks = blocks_of(fitter, fitter.task.training.layout.sensors)
     # The whole kernel fits any scale about as well, and would hide that PLS on one view needs a certain one.
-    linear = [[block] for block in blocks if isinstance(block, LinearBlock)]
+    linear: list[list[Block]] = [[block] for block in blocks if isinstance(block, LinearBlock)]
     kernels = (prior_kernel(own, rows) for own in (blocks, *linear))
     return Scales.of(targets, weighed_powers(names, targets[rows], kernels))
 

@@ -1,7 +1,5 @@
 """One method's or one head's estimates of every attribute, from the spectra to the lab's units."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate

@@ -4,8 +4,6 @@ Calibration evaluates an expression to get its features. Export turns the same e
 Every value is (rows, width); an operand that is an array or a number is the same for every row.
 """
 
-from __future__ import annotations
-
 import hashlib
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass

@@ -4,8 +4,6 @@ Smoothing, scaling and coefficients become one matrix for each spectrum. SNV and
 become a division of the few results instead of the many variables.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from itertools import accumulate

@@ -1,7 +1,6 @@
 """Some of an array's rows, without a copy: a fold of a large library would nearly double its memory."""
 
 from dataclasses import dataclass
-from typing import TypeAlias
 
 import numpy as np
 
@@ -12,7 +11,7 @@ _COPIED_UP_TO_VALUES = 5_000_000  # a copy is quicker to read again and again
 
 @dataclass(frozen=True, eq=False)
 class PickedRows:
-    whole: "Rows"
+    whole: Rows
     numbers: Array
 
     def __len__(self) -> int:
@@ -22,7 +21,7 @@ class PickedRows:
         return self.whole[self.numbers[which]]
 
 
-Rows: TypeAlias = Array | PickedRows
+type Rows = Array | PickedRows
 
 
 def pick(rows: Rows, keep: Array) -> Rows:

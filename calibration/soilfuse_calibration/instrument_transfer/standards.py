@@ -79,7 +79,7 @@ def paired(layout: Layout, old: Library, new: Library) -> Standards:
         )
     old, new = (_by_sample(each).onto(layout) for each in (old, new))
     ids = common_ids(old.name, old.ids, new.name, new.ids)
-    columns = np.r_[tuple(layout.columns(sensor) for sensor in sensors)]
+    columns = np.concatenate([np.arange(layout.width)[layout.columns(sensor)] for sensor in sensors])
     is_whole = np.isfinite(old.rows(ids).spectra[:, columns] + new.rows(ids).spectra[:, columns]).all(axis=1)
     whole = [sample for sample, is_usable in zip(ids, is_whole) if is_usable]
     if unpaired := [sample for sample in new.ids if sample not in set(whole)]:

@@ -1,7 +1,5 @@
 """Fits methods on demand to one task, so that they share the members and the choices that they have in common."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any

@@ -1,7 +1,5 @@
 """The form that every fitted method takes, so that fusing and exporting need to know only one."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 

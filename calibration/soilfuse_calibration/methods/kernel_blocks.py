@@ -99,7 +99,7 @@ class RadialBlock:
     Each component is divided by the root of its deviation, or the first two would decide every distance.
     """
 
-    def __init__(self, training: Training, components: "Components", landmarks: Array) -> None:
+    def __init__(self, training: Training, components: Components, landmarks: Array) -> None:
         scores = components.term @ (components.axes * components.variances**-0.25)
         self._scores, self._length = training.values(scores), np.sqrt(np.sqrt(components.variances).sum())
         self.term, self.centre = self._kernel(scores, landmarks), np.zeros(len(landmarks))
@@ -127,7 +127,7 @@ class Components:
     variances: Array
 
     @classmethod
-    def of(cls, training: Training, term: Expr) -> "Components":
+    def of(cls, training: Training, term: Expr) -> Components:
         rows = training.values(term)[:: -(-len(training.rows) // _ROWS_FOR_COMPONENTS)]
         return cls(term, *principal_axes(rows, _COMPONENTS, np.ones(len(rows)))[1:])
 

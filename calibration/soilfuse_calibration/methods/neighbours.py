@@ -4,8 +4,6 @@ Like a forest, it follows any bend and never leaves the lab's range. It depends 
 the graph holds it as a line with a few knots.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 

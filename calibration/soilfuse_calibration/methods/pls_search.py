@@ -59,7 +59,7 @@ def best_pls(task: Task, features: Array, jitter: Array | None = None, full_rank
         errors = np.sqrt(errors**2 + np.vecdot(moved, moved).reshape(errors.shape))
     shares = np.broadcast_to(np.eye(most)[:, -1:], errors.shape) if full_rank else task.shares(errors)
     mixed = np.einsum("ka,kna->na", shares, predictions), np.einsum("ka,kap->pa", shares, coefficients)
-    return PlsFit(errors, shares.argmax(axis=0) + 1, *mixed, (shares * intercepts).sum(axis=0))
+    return PlsFit(errors, np.asarray(shares.argmax(axis=0) + 1), *mixed, (shares * intercepts).sum(axis=0))
 
 
 def pls_on(task: Task, term: Expr, full_rank: bool = False) -> PlsFit:

@@ -4,8 +4,6 @@ The curve holds from the lowest lab value to the ninth decile, and goes on as a 
 would turn a small error on a rich soil into an enormous one.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal

@@ -40,7 +40,7 @@ def cross_validate_tall(centred: Array, targets: Array, components: int, folds: 
             whole = (vectors.reshape(-1, width) @ gram).reshape(vectors.shape)
             return whole - scores @ removed, scores
 
-        steps = _steps(training_gram, cross - removed_y.transpose(0, 2, 1) @ removed, components, floor)
+        steps = _steps(training_gram, cross - removed_y.transpose(0, 2, 1) @ removed, components, float(floor))
         if steps is None:
             return None
         paths = np.cumsum(steps[..., :-1] / out_root - steps[..., -1:] / np.sqrt(count), axis=0)

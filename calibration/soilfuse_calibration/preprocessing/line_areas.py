@@ -42,7 +42,7 @@ def line_weights(mean: MeanSpectrum, voltage_kv: float | None) -> dict[str, Arra
 def _element_peaks(mean: MeanSpectrum, element: str, broadening: float) -> Array:
     """For a Kα of unit area."""
     beta_kev, beta_area = K_BETA.get(element, (K_ALPHA_KEV[element], 0.0))
-    return _peak(mean, K_ALPHA_KEV[element], broadening) + beta_area * _peak(mean, beta_kev, broadening)
+    return np.asarray(_peak(mean, K_ALPHA_KEV[element], broadening) + beta_area * _peak(mean, beta_kev, broadening))
 
 
 def _peak(mean: MeanSpectrum, energy_kev: float, broadening: float) -> Array:

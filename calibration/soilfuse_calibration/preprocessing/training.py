@@ -1,7 +1,5 @@
 """The samples that one fit may learn from, and the features that chains of steps make of them."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property

@@ -62,7 +62,7 @@ class Prediction:
     flags: list[str]
 
     @classmethod
-    def empty(cls, *, sensors: tuple[Sensor, ...] = ()) -> "Prediction":
+    def empty(cls, *, sensors: tuple[Sensor, ...] = ()) -> Prediction:
         """With no attributes, and no flags yet."""
         return cls(values={}, lo={}, hi={}, extrapolated={}, sensors=sensors, quality="ok", flags=[])
 

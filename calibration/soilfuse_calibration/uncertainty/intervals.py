@@ -33,7 +33,7 @@ class Intervals:
     def at(self, estimates: Array) -> Array:
         return np.asarray(np.maximum(estimates * self.slope + self.offset, self.floor))
 
-    def covering(self, estimates: Array, targets: Array, weights: Array, samples: Array) -> "Intervals":
+    def covering(self, estimates: Array, targets: Array, weights: Array, samples: Array) -> Intervals:
         """These, widened where they would cover too few of some other held-out estimates."""
         scores = np.abs(estimates - targets) / self.at(estimates)
         factors = np.array(

@@ -185,7 +185,7 @@ def recipe(name: Literal["auto", "javadi2021", "tavares2021"]) -> None:
     print(shipped_text(name), end="")
 
 
-def _print_summary(calibration: "Calibration") -> None:
+def _print_summary(calibration: Calibration) -> None:
     from soilfuse_calibration.report.tables import summary_rows
     from soilfuse_calibration.report.verdicts import lead
     from soilfuse_calibration.runtime.notes import listed

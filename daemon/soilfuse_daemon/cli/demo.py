@@ -113,7 +113,7 @@ def demo(
         )
 
 
-def _broker(address: str | None, config_path: Path | None) -> "Mqtt | None":
+def _broker(address: str | None, config_path: Path | None) -> Mqtt | None:
     """Only the broker is taken from a configuration, so the demo cannot reach its instruments."""
     from soilfuse_daemon.core.config import Mqtt, load_config
 

@@ -121,7 +121,7 @@ def make_map(
     print(map_files.verdicts_json(maps).decode() if as_json else _summary(maps, out))
 
 
-def verdict_lines(maps: "FieldMaps") -> list[str]:
+def verdict_lines(maps: FieldMaps) -> list[str]:
     lines = [f"{each.title}: {' '.join(each.verdict.sentences())}" for each in maps.maps]
     doubted = [sample for each in maps.maps for sample in each.verdict.doubted()]
     if doubted:
@@ -129,14 +129,14 @@ def verdict_lines(maps: "FieldMaps") -> list[str]:
     return lines
 
 
-def _summary(maps: "FieldMaps", out: list[Path]) -> str:
+def _summary(maps: FieldMaps, out: list[Path]) -> str:
     names = ", ".join(each.model.name for each in maps.maps)
     size = f"{len(maps.degrees):,} cells of {maps.grid.cell_m:g} m" if maps.grid else f"{len(maps.ids):,} points"
     wrote = " ".join([f"Wrote {names} to {' and '.join(map(str, out))}: {size}.", *maps.notes])
     return "\n".join([wrote, *verdict_lines(maps)])
 
 
-def _write_zones(zones: "Zones", out: list[Path], cause: str = "") -> None:
+def _write_zones(zones: Zones, out: list[Path], cause: str = "") -> None:
     from soilfuse_daemon.fields.map_files import write_zones
 
     for path in out:

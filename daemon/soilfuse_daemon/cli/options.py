@@ -120,14 +120,14 @@ def check_no_selection(*options: object) -> None:
         raise InputError("--job, --since, --until and --mode choose among a store's scans, and do not apply to tables.")
 
 
-def selection(job: str | None, since: str | None, until: str | None, mode: Mode | None = None) -> "Selection":
+def selection(job: str | None, since: str | None, until: str | None, mode: Mode | None = None) -> Selection:
     from soilfuse_daemon.store.measurements import Selection
 
     return Selection(job, _moment(since, "--since", 0), _moment(until, "--until", 1), mode)
 
 
 @contextmanager
-def id_columns(names: list[str] | None) -> Iterator["IdColumns"]:
+def id_columns(names: list[str] | None) -> Iterator[IdColumns]:
     """For the block that reads every table."""
     from soilfuse_calibration.data.tables.id_column import IdColumns
 
@@ -141,10 +141,10 @@ def spectra(
     unit: Unit | None,
     xrf: list[Path] | None,
     beams: list[str] | None = None,
-    id_columns: "IdColumns | None" = None,
+    id_columns: IdColumns | None = None,
     pattern: str | None = None,
     config: Path | None = None,
-) -> "SpectraFiles":
+) -> SpectraFiles:
     from soilfuse_calibration.data.library_files import SpectraFiles
 
     paths = [visnir] if isinstance(visnir, Path) else visnir or ()
@@ -152,7 +152,7 @@ def spectra(
 
 
 @contextmanager
-def renaming(texts: list[str] | None) -> Iterator["Renaming"]:
+def renaming(texts: list[str] | None) -> Iterator[Renaming]:
     """For the block that reads every lab value."""
     from soilfuse_calibration.data.tables.renaming import Renaming
 
@@ -161,7 +161,7 @@ def renaming(texts: list[str] | None) -> Iterator["Renaming"]:
     names.check_all_were_used()
 
 
-def folder_naming(pattern: str | None, config: Path | None) -> "dict[Sensor, FolderSettings]":
+def folder_naming(pattern: str | None, config: Path | None) -> dict[Sensor, FolderSettings]:
     from msgspec.structs import replace
 
     from soilfuse_drivers.files.folder import FolderSettings, name_pattern
@@ -199,11 +199,11 @@ def print_utf_8(text: str) -> None:
     print(text, end="")
 
 
-def parsed_beams(texts: Sequence[str] | None) -> "list[Beam]":
+def parsed_beams(texts: Sequence[str] | None) -> list[Beam]:
     return [_beam(text) for text in texts or ()]
 
 
-def _beam(text: str) -> "Beam":
+def _beam(text: str) -> Beam:
     from soilfuse_drivers.scans import Beam
 
     parts = text.split(",", 3)
@@ -225,5 +225,5 @@ def _moment(text: str | None, option: str, days_if_date: int) -> str | None:
         return None
     try:
         return timestamp(datetime.fromisoformat(text) + timedelta(days=days_if_date * (len(text) <= len("2027-03-02"))))
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         raise InputError(f'{option} is "{text}". Give a date or time such as 2027-03-02 or 2027-03-02T14:30.') from None

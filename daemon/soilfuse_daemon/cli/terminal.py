@@ -56,7 +56,7 @@ def _question(prompt: dict[str, Any]) -> str:
     return f"{prompt['text']}\n[{enter}; or type {', '.join(others)}] "
 
 
-def _answer(request: Request, keyboard: "_Keyboard", prompt: dict[str, Any], line: str | None) -> None:
+def _answer(request: Request, keyboard: _Keyboard, prompt: dict[str, Any], line: str | None) -> None:
     if line is None:  # the input has ended, and nobody is there to confirm
         request.cancel()
         return

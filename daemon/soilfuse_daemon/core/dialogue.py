@@ -22,7 +22,7 @@ class Dialogue:
     """
 
     def __init__(
-        self, listener: Callable[["Dialogue", str], None] = lambda dialogue, remark: None, is_held_open: bool = False
+        self, listener: Callable[[Dialogue, str], None] = lambda dialogue, remark: None, is_held_open: bool = False
     ) -> None:
         self.may_fire = False  # from the operator's confirmation until the next question
         self._is_held_open, self._attended_s = is_held_open, time.monotonic()

@@ -4,7 +4,6 @@ import logging
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
-from typing import TypeVar
 
 from soilfuse_daemon.core.errors import StoreError
 from soilfuse_daemon.core.events import Events
@@ -12,13 +11,12 @@ from soilfuse_daemon.core.watchdog import Watchdog
 
 log = logging.getLogger(__name__)
 
-T = TypeVar("T")
 
 _LONGEST_STEP_S = 180.0
 _AFTER_FAILURE_S = 2.0
 
 
-def spawn(name: str, work: Callable[[], T]) -> Future[T]:
+def spawn[T](name: str, work: Callable[[], T]) -> Future[T]:
     """A thread of its own for one piece of work, such as a command, so that Stop never queues for one."""
     future: Future[T] = Future()
     future.set_running_or_notify_cancel()  # a caller that goes away does not cancel the work

@@ -33,7 +33,7 @@ class CheckSoil:
     values: dict[str, tuple[float, float]]
 
     @classmethod
-    def of(cls, specimen: Specimen, values: Mapping[str, float | None], model: Model) -> "CheckSoil":
+    def of(cls, specimen: Specimen, values: Mapping[str, float | None], model: Model) -> CheckSoil:
         """Of the values, those that the model has been scored on."""
         scores = model.info.scores
         known = {name: value for name, value in values.items() if value is not None and name in scores}

@@ -36,10 +36,10 @@ class Bounded:
     lo: Array
     hi: Array
 
-    def __getitem__(self, rows: Array) -> "Bounded":
+    def __getitem__(self, rows: Array) -> Bounded:
         return Bounded(self.values[rows], self.lo[rows], self.hi[rows])
 
-    def scaled(self, factor: float) -> "Bounded":
+    def scaled(self, factor: float) -> Bounded:
         return Bounded(self.values * factor, self.lo * factor, self.hi * factor)
 
 

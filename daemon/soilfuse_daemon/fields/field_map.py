@@ -38,7 +38,7 @@ class MapRequest:
     """With no `boundary` file, the job's own boundary holds. `insisted` are the ids of bags and stops to believe."""
 
     selection: Selection
-    boundary: "BoundaryFile | None" = None
+    boundary: BoundaryFile | None = None
     cell_m: float | None = None
     insisted: Collection[str] = ()
 

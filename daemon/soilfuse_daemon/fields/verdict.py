@@ -180,7 +180,7 @@ def _set_aside(layer: Layer | None, kind: Literal["bag", "stop"]) -> list[SetAsi
     ids, values = layer.evidence.ids, layer.evidence.values
     return [
         SetAside(ids[row], kind, float(values[row]), float(expected), ids[row] in layer.evidence.insisted)
-        for row, expected in zip(layer.disagreeing, layer.expected)
+        for row, expected in zip(layer.disagreeing.tolist(), layer.expected)
     ]
 
 

@@ -4,7 +4,6 @@ import logging
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from typing import Generic, TypeVar
 
 from soilfuse_daemon.core.events import Events
 from soilfuse_drivers.errors import InputError, InstrumentError
@@ -12,10 +11,8 @@ from soilfuse_drivers.instruments import Instrument
 
 log = logging.getLogger(__name__)
 
-T = TypeVar("T", bound=Instrument)
 
-
-class Connection(Generic[T]):
+class Connection[T: Instrument]:
     """`on_open` prepares and checks each new link, and refuses it by raising. `session` counts the links."""
 
     def __init__(

@@ -23,7 +23,7 @@ class TimedFix:
     moment_s: float
     fix: Fix
 
-    def is_within_reach_of(self, earlier: "TimedFix") -> bool:
+    def is_within_reach_of(self, earlier: TimedFix) -> bool:
         """At the reported speed, or at a vehicle's top speed where that is unknown."""
         seconds = self.moment_s - earlier.moment_s
         speeds = [each.fix.speed_m_s for each in (earlier, self) if each.fix.speed_m_s is not None]

@@ -7,7 +7,6 @@ next start. While the mark stands, X-rays may be on and no scan starts.
 import threading
 from collections.abc import Callable
 from contextlib import suppress
-from typing import TypeVar
 
 from soilfuse_daemon.core.errors import StoreError
 from soilfuse_daemon.core.events import Events
@@ -18,8 +17,6 @@ from soilfuse_daemon.store.settings import Settings
 from soilfuse_drivers.errors import InputError, ScanRefusedError
 from soilfuse_drivers.instruments import Enough, XrfInstrument
 from soilfuse_drivers.scans import Beam, XrfScan
-
-T = TypeVar("T")
 
 MAY_BE_ON = (
     "X-RAYS MAY BE ON. Keep away from the window. Reconnect the XRF, or switch it off and then confirm that "
@@ -41,7 +38,7 @@ class Xrays:
         self.state: XrayState = "may_be_on" if settings.xrays_may_be_on else "off"
         self.connection = Connection(connect, self._on_open, events, self._on_close)
 
-    def scan(self, beam: Beam, enough: Enough, stop: threading.Event, keep: Callable[[XrfScan], T]) -> T:
+    def scan[T](self, beam: Beam, enough: Enough, stop: threading.Event, keep: Callable[[XrfScan], T]) -> T:
         """`keep` stores the scan. It runs once the beam is off, and also if that could not be confirmed."""
         scans: list[XrfScan] = []
         try:

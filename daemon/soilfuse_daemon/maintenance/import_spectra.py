@@ -131,5 +131,5 @@ def _time(text: str) -> datetime | None:
                 datetime.fromtimestamp(float(text), UTC) if _UNIX_TIMES_S[0] < float(text) < _UNIX_TIMES_S[1] else None
             )
         return datetime.fromisoformat(text).astimezone(UTC)
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         return None

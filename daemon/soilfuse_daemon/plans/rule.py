@@ -32,7 +32,7 @@ class RateUnit:
     per_hectare: float
 
     @classmethod
-    def of(cls, text: str, where: str) -> "RateUnit":
+    def of(cls, text: str, where: str) -> RateUnit:
         match = re.fullmatch(r"(\w+) ?/ ?(ha|ac)(re)?", unicodedata.normalize("NFKC", text).strip().lower())
         if not match or match[1] not in _AMOUNTS:
             raise InputError(f'{where}: the unit is "{text}". Give {", ".join(_AMOUNTS)} per ha or ac.')
@@ -143,7 +143,7 @@ class _Classes:
             raise InputError(f"{where} has edges that do not rise. Put them in order.")
         try:
             self._values = np.array(msgspec.convert(table.values, _nested_floats(len(shape))), float)
-        except (msgspec.ValidationError, ValueError):
+        except msgspec.ValidationError, ValueError:
             self._values = np.empty(0)
         if self._values.shape != shape:
             raise InputError(f"{where} needs {' × '.join(map(str, shape))} values: one more than the edges, each way.")

@@ -85,7 +85,7 @@ class Store:
         """One consistent moment of the store, also while a station writes to it."""
         self._database.rows("VACUUM INTO ?", str(path))
 
-    def merge(self, other: "Store") -> Merged:
+    def merge(self, other: Store) -> Merged:
         """Adds what another store has and this one lacks. The other must have no stale measurement."""
         return Merge(self._database, other._database).run()
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import takewhile
-from typing import TypeVar
 
 import msgspec
 
@@ -10,8 +9,6 @@ from soilfuse_daemon.core.messages import Result
 from soilfuse_daemon.store.database import Database
 from soilfuse_daemon.store.measurements import PAGE_ROWS, Selection, pages
 from soilfuse_daemon.store.outbox import Outbox
-
-T = TypeVar("T")
 
 _RESULT = msgspec.json.Decoder(Result)
 
@@ -55,7 +52,7 @@ class Results:
         """Of newest revisions, in the order measured."""
         return (page for _, page in self.pages_as(Result, selection))
 
-    def pages_as(self, shape: type[T], selection: Selection) -> Iterator[tuple[list[int], list[T]]]:
+    def pages_as[T](self, shape: type[T], selection: Selection) -> Iterator[tuple[list[int], list[T]]]:
         """Their measurements' numbers, and as much of each result as `shape` has fields for."""
         decode = msgspec.json.Decoder(shape).decode
         for page in pages(self._db, "(SELECT payload FROM messages WHERE messages.id = message)", selection):
@@ -96,7 +93,7 @@ class Results:
         """
         return bool(self._db.value(sql, since_message))
 
-    def of_survey(self, shape: type[T], job: str, after: int) -> list[tuple[int, T]]:
+    def of_survey[T](self, shape: type[T], job: str, after: int) -> list[tuple[int, T]]:
         """A page of a job's points, each with its number. It ends before any that has no result yet."""
         sql = """
             SELECT number, (SELECT payload FROM messages WHERE messages.id = message) FROM measurements

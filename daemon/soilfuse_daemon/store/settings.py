@@ -2,30 +2,28 @@
 
 import secrets
 from datetime import datetime
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import msgspec
 
 from soilfuse_daemon.core.config import BeamSetting
 from soilfuse_daemon.store.database import Database
 
-T = TypeVar("T")
-
 FIRST_JOB = "default"
 
 
-class _Setting(Generic[T]):
+class _Setting[T]:
     """Reads and writes one row, as JSON. Writing what is there already touches no disk."""
 
     def __init__(self, key: str, kind: Any, default: T) -> None:
         self._key, self._decoder, self._default = key, msgspec.json.Decoder(kind), default
 
-    def __get__(self, settings: "Settings", owner: type) -> T:
+    def __get__(self, settings: Settings, owner: type) -> T:
         text = settings.database.value("SELECT value FROM settings WHERE key = ?", self._key)
         value: T = self._default if text is None else self._decoder.decode(text)
         return value
 
-    def __set__(self, settings: "Settings", value: T) -> None:
+    def __set__(self, settings: Settings, value: T) -> None:
         if value != self.__get__(settings, Settings):
             text = msgspec.json.encode(value).decode()
             settings.database.run("INSERT OR REPLACE INTO settings VALUES (?, ?)", self._key, text)

@@ -135,7 +135,7 @@ def table(
     for row, line in enumerate(lines):
         try:
             values[row] = [float(line.split(delimiter)[i].strip(' "').replace(",", ".")) for i in range(columns)]
-        except (ValueError, IndexError):
+        except ValueError, IndexError:
             raise FormatError(f'is damaged: row {row + 1} of its data is "{line[:40]}". Export it again.') from None
     return values
 

@@ -39,5 +39,5 @@ def _place(header: dict[str, str]) -> tuple[float, float] | None:
     """In decimal degrees, or "n/a"."""
     try:
         return place_of(float(header["latitude"].replace(",", ".")), float(header["longitude"].replace(",", ".")))
-    except (KeyError, ValueError):
+    except KeyError, ValueError:
         return None

@@ -4,13 +4,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import pairwise
 from pathlib import Path
-from typing import BinaryIO, TypeVar
+from typing import BinaryIO
 
 import msgspec
 
 from soilfuse_drivers.errors import InputError
-
-T = TypeVar("T")
 
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # what editors, Excel and instruments' software write
 _NUMBERS_COMPARED = 50
@@ -61,7 +59,7 @@ def looks_cut(cells: Sequence[str]) -> bool:
     return len(lengths) == 1 or last_step > 2 * max(steps)
 
 
-def read_toml(path: Path, kind: type[T]) -> T:
+def read_toml[T](path: Path, kind: type[T]) -> T:
     with settings_errors(path):
         return msgspec.toml.decode(read_bytes(path, 1_000_000).decode("utf-8-sig"), type=kind)
 

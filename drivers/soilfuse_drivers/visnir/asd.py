@@ -29,7 +29,7 @@ class AsdSettings(Settings, frozen=True, tag="asd"):
     has_shutter: bool = True
     timeout_s: float = 6.0
 
-    def connect(self, clock: Clock) -> "Asd":
+    def connect(self, clock: Clock) -> Asd:
         return Asd(self)
 
 

@@ -34,7 +34,7 @@ class OceanSettings(Settings, frozen=True, tag="ocean"):
     longest_exposure_s: Annotated[float, Meta(gt=0, le=60)] = 2.0
     usb_backend: str = LIBUSB
 
-    def connect(self, clock: Clock) -> "Ocean":
+    def connect(self, clock: Clock) -> Ocean:
         return Ocean(self, clock)
 
 
@@ -67,7 +67,7 @@ class _Spectrometer:
         read = self.device.f.eeprom.eeprom_read_slot
         try:
             coefficients = tuple(float(read(6 + power)) for power in range(min(int(float(read(14))), 7) + 1))
-        except (ValueError, OverflowError):  # the slots are blank on a unit that was never calibrated for it
+        except ValueError, OverflowError:  # the slots are blank on a unit that was never calibrated for it
             return ()
         response = np.polyval(coefficients[::-1], np.linspace(0, 0.9 * self.full_scale, 50))
         return coefficients if ((response > 0.5) & (response < 1.5)).all() else ()
@@ -196,7 +196,7 @@ class Ocean:
     def _failures(self) -> Iterator[None]:
         try:
             yield
-        except (InstrumentError, InputError):
+        except InstrumentError, InputError:
             raise
         except Exception as error:  # USBError, SeaBreezeError, or a ValueError for a short read
             raise InstrumentError(

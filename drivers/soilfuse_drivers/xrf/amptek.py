@@ -35,7 +35,7 @@ class AmptekSettings(Settings, frozen=True, tag="amptek"):
     def __post_init__(self) -> None:
         energy_scale(self.energy_lines)
 
-    def connect(self, clock: Clock) -> "Amptek":
+    def connect(self, clock: Clock) -> Amptek:
         return Amptek(self, clock)
 
 

@@ -43,7 +43,7 @@ class BrukerSettings(Settings, frozen=True, tag="bruker"):
     port: int = 55204
     timeout_s: float = 8.0
 
-    def connect(self, clock: Clock) -> "Bruker":
+    def connect(self, clock: Clock) -> Bruker:
         return Bruker(self, clock)
 
 

@@ -48,7 +48,7 @@ class SciApsSettings(Settings, frozen=True, tag="sciaps"):
     mode: str = "Soil"
     timeout_s: float = 10.0
 
-    def connect(self, clock: Clock) -> "SciAps":
+    def connect(self, clock: Clock) -> SciAps:
         return SciAps(self)
 
 

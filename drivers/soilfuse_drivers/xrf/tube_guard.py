@@ -128,7 +128,7 @@ def main(backend: str) -> None:
                 time.sleep(_WATCH_S)
 
 
-def _step(guard: Guard, requests: "queue.SimpleQueue[str]") -> bool:
+def _step(guard: Guard, requests: queue.SimpleQueue[str]) -> bool:
     line = None
     with suppress(queue.Empty):
         line = requests.get(timeout=_WATCH_S if guard.may_be_on else 1.0)

@@ -80,7 +80,7 @@ class Survey:
                     return False
                 before = self._clock.monotonic()
                 frame = instrument.read(1)
-        except (InstrumentError, InputError):
+        except InstrumentError, InputError:
             return False
         now = self._clock.monotonic()
         if self._window and self._window.white.id != white.id:

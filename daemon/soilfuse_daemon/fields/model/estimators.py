@@ -126,7 +126,7 @@ class Layer:
 
     def at(self, sites: Sites) -> Estimates:
         estimates = self._smooth(sites)
-        for row, expected in zip(self.disagreeing, self.expected):
+        for row, expected in zip(self.disagreeing.tolist(), self.expected):
             if self.evidence.ids[row] in self.evidence.insisted:
                 estimates = self._with_patch(estimates, sites, row, expected)
         return estimates

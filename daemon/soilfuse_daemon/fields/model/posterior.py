@@ -69,7 +69,7 @@ class _Draws:
     level: Array
     slopes: Array
 
-    def __getitem__(self, rows: Array) -> "_Draws":
+    def __getitem__(self, rows: Array) -> _Draws:
         return _Draws(self.weights[rows], self.noise[rows], self.level[rows], self.slopes[rows])
 
 

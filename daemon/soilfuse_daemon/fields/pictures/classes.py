@@ -63,7 +63,7 @@ def round_below(value: float) -> float:
 
 def _even_edges(low: float, high: float) -> Array:
     step = round_below(2.5 * (high - low) / (_MOST_CLASSES - 1)) if high > low else 1.0
-    return (np.arange(low // step, high // step + 2) * step).round(9)
+    return np.asarray(np.arange(low // step, high // step + 2) * step).round(9)
 
 
 def _between(edges: Array) -> Classes:

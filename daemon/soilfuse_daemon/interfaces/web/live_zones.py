@@ -32,7 +32,7 @@ class Zoning:
     centres: Array
 
     @classmethod
-    def of(cls, absorbance: Array) -> "Zoning":
+    def of(cls, absorbance: Array) -> Zoning:
         mean = absorbance.mean(axis=0)
         _, deviations, axes = np.linalg.svd(absorbance - mean, full_matrices=False)
         # Halfway to equal variances: brightness leads a spectrum's variance far more than it leads the soil's.
