@@ -1,13 +1,16 @@
 """Net line areas, against spectra whose true areas are known."""
 
 import csv
+import re
 
 import numpy as np
 import pytest
 from scipy import stats
 
+from soilfuse_calibration import FusedRegressor
+from support.data import PROJECT
 from support.processes import command
-from support.synthetic import write_table
+from support.synthetic import training_set, write_table
 
 KEV = 0.02 * np.arange(1, 1500)
 # Kα, Kβ and its share, and the area in counts a second. There is no vanadium, under titanium's Kβ.
@@ -47,3 +50,14 @@ def test_a_low_beam_has_no_line_that_it_cannot_excite_and_an_unknown_time_is_sai
     assert {"Zn", "Rb", "Zr"} & set(areas(tmp_path, 1, "--beam", "15,7,70")[0]) == {"Zn"}
     found, printed = areas(tmp_path, 1)
     assert "live time is unknown" in printed and found["Fe"].std() == pytest.approx(found["Fe_error"].mean(), rel=0.3)
+
+
+def test_the_docs_recipe_calibrates_total_elements_from_a_few_reference_soils(tmp_path):
+    (recipe,) = re.findall(
+        r"```toml\n(.*?)```", (PROJECT / "docs/calibration.md").read_text(encoding="utf-8"), re.DOTALL
+    )
+    (tmp_path / "elements.toml").write_text(recipe)
+    own = training_set()
+    xrf, calcium = own.library.only("xrf"), own.samples.targets[:, own.attributes.index("Ca")]
+    fitted = FusedRegressor(xrf.layout, tmp_path / "elements.toml").fit(xrf.spectra[:12], calcium[:12])
+    assert fitted.score(xrf.spectra[12:], calcium[12:]) > 0.9

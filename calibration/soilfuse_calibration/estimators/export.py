@@ -1,6 +1,7 @@
 """model.onnx: the skl2onnx converter for SoilModel, and the metadata that goes with its graph."""
 
 import hashlib
+import warnings
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -8,8 +9,6 @@ from typing import Any
 import msgspec
 import numpy as np
 from onnx import ModelProto, helper
-from skl2onnx import convert_sklearn, update_registered_converter
-from skl2onnx.common.data_types import DoubleTensorType
 
 from soilfuse_calibration.estimators.soil_model import SoilModel
 from soilfuse_calibration.graph.onnx_nodes import NodeWriter
@@ -28,6 +27,11 @@ from soilfuse_calibration.runtime.model_info import (
     Scores,
 )
 from soilfuse_drivers.io.output import replacing
+
+with warnings.catch_warnings():
+    warnings.filterwarnings("ignore", ".*enable_iterative_imputer")  # scikit-learn's advice to skl2onnx, not to users
+    from skl2onnx import convert_sklearn, update_registered_converter
+    from skl2onnx.common.data_types import DoubleTensorType
 
 OPSET, IR_VERSION = 18, 9  # the onnx package's defaults are newer than onnxruntime's
 
