@@ -125,7 +125,9 @@ class Database:
         if self._is_read_only() and not log.exists():
             # Someone who may only read could not remove those two, and the owner could not write them.
             address, is_uri = f"{self.path.resolve().as_uri()}?immutable=1", True
-        connection = sqlite3.connect(address, _BUSY_S, isolation_level=None, check_same_thread=False, uri=is_uri)
+        connection = sqlite3.connect(
+            address, timeout=_BUSY_S, isolation_level=None, check_same_thread=False, uri=is_uri
+        )
         for path in (self.path, log, index):
             share(path)
         return connection
