@@ -25,8 +25,19 @@ def pytest_runtest_makereport():
 
 
 QUICK_FILES = (
-    *("axes", "amptek", "bruker_disorder", "files", "gnss", "sciaps_asd_ocean", "visnir_drivers", "wire_parsers"),
-    *("id_column", "pls", "prepare", "preprocessing", "streaming", "tables"),
+    *(
+        "axes",
+        "amptek",
+        "bruker_disorder",
+        "files",
+        "file_variants",
+        "gnss",
+        "ocean_models",
+        "sciaps_asd_ocean",
+        "visnir_drivers",
+        "wire_parsers",
+    ),
+    *("exported_tables", "id_column", "pls", "prepare", "preprocessing", "streaming", "tables"),
     *("facts", "track", "field_model", "valued_surveys", "lab_values", "rules", "page_parts"),
 )
 

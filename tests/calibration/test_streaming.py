@@ -48,7 +48,7 @@ def test_late_rows_are_read_like_the_first_whatever_they_hold(tmp_path, small_bu
     path = write_table(tmp_path / "t.csv", [heading, *rows[:200], heading, [], *rows[200:]])
     path.write_bytes(path.read_bytes().decode().encode(encoding))
     library = read_library(path)
-    assert library.ids == ids[:-1] and not library.notes
+    assert library.ids == ids[:-1] and len(library.notes) == (encoding == "cp1252")
     assert library.spectra == pytest.approx(np.vstack([values[0] + 0.001, values[1:-1]]))
 
 

@@ -120,7 +120,7 @@ def test_percent_is_told_by_its_size_and_absorbance_is_asked_about(tmp_path):
     (spectra_text(values=SOIL * [[1], [100]]), "row 2.*one unit"),
     (spectra_text(values=SOIL * 1e5), "cannot be soil"),
     (spectra_text().partition("\n")[2], "not vis-NIR wavelengths"),
-    ("nm,a,b\n400,0.1,0.2\n410,0.1,0.2\n", "transposing"),
+    ("nm,a,b\n400,0.1,0.2\n410,0.1,0.2\n", "one column for each"),
     ("", "holds no table"),
 ])  # fmt: skip
 def test_a_bad_table_of_spectra_names_the_place_and_the_cause(tmp_path, text, cause):

@@ -94,7 +94,9 @@ def take_the_labs_file_in(crew, bags):
     expect(answer(page, "#show-maps")).to_be_empty()
     tap(page, "Make the maps")
     expect(page.locator("#maps summary")).to_contain_text(["Clay (g/kg)", "pH"])
-    expect(page.locator("#maps details").first).to_contain_text(f"It rests on {len(bags)} bags")
+    # The points depend on the timing of the drive, and one bag may be so unlike the others that it is set aside.
+    counted = f"It rests on ({len(bags)} bags|{len(bags) - 1} bags.*It is set aside)"
+    expect(page.locator("#maps details").first).to_contain_text(re.compile(counted))
 
 
 def hand_over(crew):

@@ -105,7 +105,7 @@ def common_ids(name: str, ids: Sequence[str], other_name: str, other_ids: Sequen
     if not common:
         raise InputError(
             f"{name} and {other_name} have no id in common: one has {listed(ids, 3)}; the other {listed(other_ids, 3)}."
-            f"{near_matches(ids, other_ids)} Make the ids agree, or name their column (`--id`)."
+            f"{near_matches(ids, other_ids)} Make the ids agree, or name their columns (`--id FILE=COLUMN`)."
         )
     return common
 

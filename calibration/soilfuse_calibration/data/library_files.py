@@ -36,6 +36,7 @@ def read_library(
     naming: Mapping[Sensor, FolderSettings] | None = None,
     model: Model | None = None,
     joins: Collection[str] = (),
+    sheet: str | None = None,
 ) -> Library:
     """Read spectra from tables or from folders of instruments' files, and join them on the sample id.
 
@@ -57,13 +58,15 @@ def read_library(
         The spectra are put on its axes.
     joins : collection of str
         The lab's ids, which help to tell a table's column of ids.
+    sheet : str, optional
+        A workbook's sheet. It is needed only if several have a sensor's spectra.
 
     Returns
     -------
     Library
         With replicates pooled, and XRF energy drift corrected.
     """
-    files = SpectraFiles(_paths(visnir), _paths(xrf), visnir_unit, beams, id_column, naming or {})
+    files = SpectraFiles(_paths(visnir), _paths(xrf), visnir_unit, beams, id_column, naming or {}, sheet)
     return files.open(model, joins).whole()
 
 
@@ -77,6 +80,7 @@ class SpectraFiles:
     beams: Sequence[Beam] = ()
     id_column: str | IdColumns | None = None
     naming: Mapping[Sensor, FolderSettings] = field(default_factory=dict)
+    sheet: str | None = None
 
     def open(self, model: Model | None = None, joins: Collection[str] = ()) -> StreamedLibrary:
         if not (self.visnir or self.xrf):
@@ -115,7 +119,7 @@ class SpectraFiles:
         settings = self.naming.get(sensor) or FolderSettings(path="")
         if filed := read_files(path, sensor, msgspec.structs.replace(settings, unit=self.visnir_unit or settings.unit)):
             return StreamedLibrary.of(_from_files(path, *filed, beam if self.beams else None, preparer))
-        table = read_spectra_table(path, sensor, self.id_column, joins)
+        table = read_spectra_table(path, sensor, self.id_column, joins, sheet_name=self.sheet)
         return visnir_library(table, self.visnir_unit) if sensor == "visnir" else xrf_library(table, beam)
 
 

@@ -21,4 +21,4 @@ def gaussian_kernel(distances: Expr, gamma: float) -> Expr:
 def matern_kernel(distances: Expr, length: float) -> Expr:
     """Matérn 3/2, which assumes less smoothness than the Gaussian."""
     reach = (distances * (3 / length**2)).at_least(0).map("Sqrt")
-    return (reach + 1) / reach.map("Exp")
+    return (reach + 1) * (reach * -1).map("Exp")

@@ -19,7 +19,7 @@ POWERS: dict[ScaleName, float] = {"raw": 1.0, "root": 0.5, "log": 0.01}  # as go
 
 _OFFSET = 0.05  # of the mean, so that a lab value of zero has a logarithm
 _CURVED_UP_TO = 0.9
-_NEARLY_RAW = 0.95
+_NEARLY_RAW = 0.85  # so slight a curve gains nothing, and would spoil a very precise straight line
 _NOISES = np.geomspace(1e-4, 1, 9)
 
 

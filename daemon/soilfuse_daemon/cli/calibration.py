@@ -64,7 +64,7 @@ def calibrate(
     report: o.HtmlReport = None,
     scores: o.JsonScores = None,
     predictions: Annotated[Path | None, Option(help="A CSV file of each sample's held-out prediction.")] = None,
-    sheet: o.LabSheet = None,
+    sheet: o.Sheet = None,
     ids: o.Ids = None,
     pattern: o.Pattern = None,
     config: o.FileLayouts = None,
@@ -78,14 +78,14 @@ def calibrate(
     from soilfuse_calibration.data.training_set import join
     from soilfuse_daemon.lab.calibration_sources import Sources
 
-    if not lab and (group or sheet):
-        raise InputError("--group and --sheet are of a lab table. Give it with --lab. A store's jobs are its fields.")
+    if group and not lab:
+        raise InputError("--group is a column of a lab table. Give it with --lab. A store's jobs are its fields.")
     if not state:
         o.check_no_selection(job, since, until, mode)
     with o.id_columns(ids) as id_columns, o.renaming(rename) as renaming:
         names = targets.split(",") if targets else []
         read_values = partial(read_lab, lab, names, group, sheet, id_columns, rename=renaming) if lab else None
-        files = o.spectra(visnir, visnir_unit, xrf, beam, id_columns, pattern, config)
+        files = o.spectra(visnir, visnir_unit, xrf, beam, id_columns, pattern, config, sheet)
         open_tables = partial(files.open, None) if visnir or xrf or not state else None
         chosen = o.selection(None, since, until, mode)
         found = Sources(read_values, open_tables, state or (), job or (), chosen, renaming, names).read()
@@ -131,6 +131,7 @@ def lines(
     job: o.Job = None,
     since: o.Since = None,
     until: o.Until = None,
+    sheet: o.Sheet = None,
     ids: o.Ids = None,
     pattern: o.Pattern = None,
     config: o.FileLayouts = None,
@@ -151,7 +152,7 @@ def lines(
     else:
         o.check_no_selection(job, since, until)
         with o.id_columns(ids) as id_columns:
-            library = o.spectra(None, None, xrf, beam, id_columns, pattern, config).open()
+            library = o.spectra(None, None, xrf, beam, id_columns, pattern, config, sheet).open()
     o.print_notes([*library.labels.notes, *write_lines(out, library)])
     print(f"Wrote the lines of {len(library)} samples to {out}, in counts a second.")
 

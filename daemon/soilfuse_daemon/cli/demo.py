@@ -48,6 +48,7 @@ def demo(
         bool | None, Option(help="Detector noise. By default, only for synthetic soil.", show_default=False)
     ] = None,
     seed: Annotated[int, Option(min=0, help="Of the emulators' noise.")] = 0,
+    sheet: o.Sheet = None,
     ids: o.Ids = None,
 ) -> None:
     """Run the real daemon and drivers on emulated instruments. With no options, on synthetic soil."""
@@ -79,8 +80,8 @@ def demo(
         Model(model_bytes, str(model))
     if visnir or xrf:
         with o.id_columns(ids) as id_columns:
-            library = o.spectra(visnir, visnir_unit, xrf, beam, id_columns).open().whole()
-            values = read_lab(lab, id_column=id_columns, joins=library.ids) if lab else None
+            library = o.spectra(visnir, visnir_unit, xrf, beam, id_columns, sheet=sheet).open().whole()
+            values = read_lab(lab, sheet=sheet, id_column=id_columns, joins=library.ids) if lab else None
         played = (
             programme.split_programme(library, values) if values else programme.library_programme(library, model_bytes)
         )

@@ -31,6 +31,7 @@ def select(
     visnir: o.VisNir = None,
     visnir_unit: o.VisNirUnit = None,
     xrf: o.Xrf = None,
+    sheet: o.Sheet = None,
     ids: o.Ids = None,
     state: o.State = None,
     config: o.ConfigFile = o.DEFAULT_CONFIG,
@@ -46,7 +47,7 @@ def select(
     if visnir or xrf:
         o.check_no_selection(job, since, until, mode)
         with o.id_columns(ids) as id_columns:
-            library = o.spectra(visnir, visnir_unit, xrf, None, id_columns).open()
+            library = o.spectra(visnir, visnir_unit, xrf, None, id_columns, sheet=sheet).open()
         proposal = propose_from_library(library, count, out)
     else:
         with Store(o.state_folder(state, config)) as store:

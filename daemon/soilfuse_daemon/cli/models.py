@@ -19,6 +19,7 @@ def predict(
     visnir_unit: o.VisNirUnit = None,
     xrf: o.Xrf = None,
     library_field: o.LibraryField = None,
+    sheet: o.Sheet = None,
     ids: o.Ids = None,
     pattern: o.Pattern = None,
     config: o.FileLayouts = None,
@@ -30,7 +31,7 @@ def predict(
 
     loaded = Model.load(model)
     with o.id_columns(ids) as id_columns:
-        library = o.spectra(visnir, visnir_unit, xrf, None, id_columns, pattern, config).open(loaded)
+        library = o.spectra(visnir, visnir_unit, xrf, None, id_columns, pattern, config, sheet).open(loaded)
     outcomes = write_predictions(out, loaded, library, library_field)
     o.print_notes(library.labels.notes)
     qualities = ", ".join(f"{count} {quality}" for quality, count in outcomes.qualities.most_common())
@@ -55,7 +56,7 @@ def score(
     out: Annotated[Path | None, Option(help="A CSV file of each sample's residuals.")] = None,
     scores: o.JsonScores = None,
     report: o.HtmlReport = None,
-    sheet: o.LabSheet = None,
+    sheet: o.Sheet = None,
     ids: o.Ids = None,
     pattern: o.Pattern = None,
     config: o.FileLayouts = None,
@@ -78,7 +79,7 @@ def score(
     with o.id_columns(ids) as id_columns, o.renaming(rename) as renaming:
         names = targets.split(",") if targets else []
         read_values = partial(read_lab, lab, names, None, sheet, id_columns, rename=renaming) if lab else None
-        files = o.spectra(visnir, visnir_unit, xrf, None, id_columns, pattern, config)
+        files = o.spectra(visnir, visnir_unit, xrf, None, id_columns, pattern, config, sheet)
         open_tables = partial(files.open, loaded) if visnir or xrf or not state else None
         chosen = o.selection(None, since, until, mode)
         found = Sources(read_values, open_tables, state or (), job or (), chosen, renaming, names, loaded).read()
@@ -114,6 +115,7 @@ def transfer(
     ] = None,
     state: Annotated[Path | None, Option(help="A store with the new scans.")] = None,
     job: Annotated[str | None, Option(help="The job that has the new scans.")] = None,
+    sheet: o.Sheet = None,
     ids: o.Ids = None,
     pattern: o.Pattern = None,
     config: o.FileLayouts = None,
@@ -127,8 +129,10 @@ def transfer(
 
     loaded = Model.load(model)
     with o.id_columns(ids) as id_columns:
-        new_files = o.spectra(visnir, visnir_unit, xrf, beam, id_columns, pattern, config)
-        old_files = o.spectra(old_visnir, old_visnir_unit or visnir_unit, old_xrf, None, id_columns, pattern, config)
+        new_files = o.spectra(visnir, visnir_unit, xrf, beam, id_columns, pattern, config, sheet)
+        old_files = o.spectra(
+            old_visnir, old_visnir_unit or visnir_unit, old_xrf, None, id_columns, pattern, config, sheet
+        )
         new = read_standards(loaded, new_files, state, job, "--")
         old = read_standards(loaded, old_files, old_state or (state if old_job else None), old_job, "--old-", new.ids)
     moved = workflow.transfer(model, old, new)

@@ -52,7 +52,7 @@ Ids = Annotated[
 LabFiles = Annotated[
     list[Path] | None, Option(help="Lab values, one row a sample. Repeat it for each batch. A store has its own.")
 ]
-LabSheet = Annotated[str | None, Option(help="The lab workbook's sheet.")]
+Sheet = Annotated[str | None, Option(help="A workbook's sheet, where it has several.")]
 Targets = Annotated[str | None, Option(metavar="A,B", help="By default, every column of lab values.")]
 Rename = Annotated[
     list[str] | None, Option(metavar="OLD=NEW", help="Read a lab's column under another name. May be repeated.")
@@ -144,11 +144,12 @@ def spectra(
     id_columns: IdColumns | None = None,
     pattern: str | None = None,
     config: Path | None = None,
+    sheet: str | None = None,
 ) -> SpectraFiles:
     from soilfuse_calibration.data.library_files import SpectraFiles
 
     paths = [visnir] if isinstance(visnir, Path) else visnir or ()
-    return SpectraFiles(paths, xrf or (), unit, parsed_beams(beams), id_columns, folder_naming(pattern, config))
+    return SpectraFiles(paths, xrf or (), unit, parsed_beams(beams), id_columns, folder_naming(pattern, config), sheet)
 
 
 @contextmanager

@@ -26,6 +26,7 @@ def import_work(
     source: Annotated[
         Path | None, Option("--from", help="Another station's state folder or backup, in place of spectra.")
     ] = None,
+    sheet: o.Sheet = None,
     ids: o.Ids = None,
     pattern: o.Pattern = None,
     state: o.State = None,
@@ -45,7 +46,7 @@ def import_work(
         return
     own_config = config if state is None else None
     with o.id_columns(ids) as id_columns:
-        incoming = Incoming(mode == "moving", visnir_unit, id_columns, o.folder_naming(pattern, own_config))
+        incoming = Incoming(mode == "moving", visnir_unit, id_columns, o.folder_naming(pattern, own_config), sheet)
         incoming.read(visnir, xrf or (), o.parsed_beams(beam))
     o.print_notes(incoming.notes)
     name, model = checked_name(job or "", "job name"), installed_model(folder, own_config, mode)
@@ -57,7 +58,6 @@ def import_work(
 def lab(
     files: Annotated[list[Path] | None, Argument(help="The lab's tables, one row a sample.")] = None,
     job: Annotated[str | None, Option(help="The job of the samples. It is needed if two jobs share an id.")] = None,
-    sheet: Annotated[str | None, Option(help="The workbook's sheet.")] = None,
     unit: Annotated[
         list[str] | None, Option(metavar="A=UNIT", help="An attribute's unit, where its heading has none.")
     ] = None,
@@ -69,6 +69,7 @@ def lab(
     withdraw: Annotated[
         list[str] | None, Option(metavar="ID", help="Stop using this sample's lab values. They are kept.")
     ] = None,
+    sheet: o.Sheet = None,
     ids: o.Ids = None,
     state: o.State = None,
     config: o.ConfigFile = o.DEFAULT_CONFIG,
@@ -104,6 +105,7 @@ def positions(
         Path, Argument(help="A table of id, lat and lon, such as `select` writes, or a GIS file of points.")
     ],
     job: Annotated[str | None, Option(help="By default, the current job.")] = None,
+    sheet: o.Sheet = None,
     ids: o.Ids = None,
     replace_fixes: Annotated[
         bool, Option("--replace-fixes", help="Also for samples that were measured in place, with a GNSS fix.")
@@ -128,7 +130,7 @@ def positions(
 
                 places = read_points(table, id_columns, store.jobs.sample_ids(job))
             else:
-                places = read_positions(table, id_columns)
+                places = read_positions(table, id_columns, sheet)
         command = arguments.Positions(places=places, job=job, replace_fixes=replace_fixes)
         print(give_positions(store, Resolver(store), command))
 

@@ -26,7 +26,7 @@ from soilfuse_drivers.errors import InputError, InstrumentError
 from soilfuse_drivers.files.folder import FolderSettings, files_in
 from soilfuse_drivers.gnss.receiver import NOT_BEFORE, GnssReceiver
 from soilfuse_drivers.transport.usb_link import LIBUSB, find_usb
-from soilfuse_drivers.visnir import ocean
+from soilfuse_drivers.visnir import ocean_units
 from soilfuse_drivers.xrf import amptek_packets
 
 _FIX_S = 4.0
@@ -82,7 +82,11 @@ class _Doctor:
         found = [f"serial port {port.device} ({port.description})" for port in list_ports.comports() if port.vid]
         backend = getattr(self._config.visnir, "usb_backend", None) or getattr(self._config.xrf, "usb_backend", LIBUSB)
         with suppress(InstrumentError):
-            found += [f"Ocean spectrometer {device.idProduct:04X}" for device in find_usb(backend, ocean.VENDOR)]
+            found += [
+                f"Ocean spectrometer {device.idProduct:04X}"
+                for vendor in ocean_units.VENDORS
+                for device in find_usb(backend, vendor)
+            ]
             found += [
                 "Amptek detector or tube"
                 for device in find_usb(backend, amptek_packets.VENDOR)

@@ -51,6 +51,7 @@ class Incoming:
     unit: VisNirUnit | None = None
     id_columns: IdColumns | None = None
     naming: Mapping[Sensor, FolderSettings] = field(default_factory=dict)
+    sheet: str | None = None
     samples: dict[str, IncomingSample] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     _made_up_start: str = ""
@@ -74,7 +75,7 @@ class Incoming:
             for each in {(each.sample, each.digest): each for each in filed[0]}.values():
                 self._add(each.sample, IncomingScan(each.scan, path.name, each.replicate), each.place, None)
             return
-        table = read_spectra_table(path, sensor, self.id_columns, list(self.samples), self.is_track)
+        table = read_spectra_table(path, sensor, self.id_columns, list(self.samples), self.is_track, self.sheet)
         library = (visnir_library(table, self.unit) if sensor == "visnir" else xrf_library(table, beam)).whole()
         self.notes += library.notes
         times, self._made_up_start = self._times(table), "" if table.has_ids else f"{path.stem}-"

@@ -1,6 +1,7 @@
 """ASD binary, versions 6 to 8: a 484-byte header, the sample's counts, then the white's; little-endian.
 
-Even a "reflectance" file holds counts, and reflectance is the sample over the white.
+Even a "reflectance" file holds counts, and reflectance is the sample over the white. The oldest version has the
+same header, and then only the ratios.
 """
 
 import struct
@@ -10,7 +11,8 @@ import numpy as np
 from soilfuse_drivers.files.recorded import FormatError, Recorded, reflectance_scan
 
 _HEADER_BYTES = 484
-_FLOAT64 = 2
+_FLOAT32, _FLOAT64 = 0, 2
+_REFLECTANCE = 1
 _SATURATED, _COOLERS = 0b111, 0b11000
 
 
@@ -28,8 +30,20 @@ def read(data: bytes) -> list[Recorded]:
         values = np.where(white > 0, sample / white, np.nan)
         wavelengths = first_nm + step_nm * np.arange(channels)
     alarms = tuple(name for name, bits in (("saturated", _SATURATED), ("cooler", _COOLERS)) if data[422] & bits)
-    return [
-        Recorded(
-            reflectance_scan(wavelengths, values, f"ASD FieldSpec {struct.unpack_from('<H', data, 400)[0]}", alarms)
-        )
-    ]
+    return [Recorded(reflectance_scan(wavelengths, values, _instrument(data), alarms))]
+
+
+def read_old(data: bytes) -> list[Recorded]:
+    first_nm, step_nm, value_type, channels = struct.unpack_from("<ffB4xH", data, 191)
+    if data[186] != _REFLECTANCE:
+        raise FormatError("is not reflectance, and holds no white reference. Take a white, and measure again.")
+    if value_type not in (_FLOAT32, _FLOAT64):
+        raise FormatError("holds whole numbers, which cannot be reflectance. Export it as text.")
+    with np.errstate(all="ignore"):
+        values = np.frombuffer(data, "<f4" if value_type == _FLOAT32 else "<f8", channels, _HEADER_BYTES).astype(float)
+        wavelengths = first_nm + step_nm * np.arange(channels)
+    return [Recorded(reflectance_scan(wavelengths, values, _instrument(data)))]
+
+
+def _instrument(data: bytes) -> str:
+    return f"ASD FieldSpec {struct.unpack_from('<H', data, 400)[0]}"

@@ -1,27 +1,25 @@
 """Olympus Delta CSV: one column a spectrum, with named rows above the counts."""
 
-import csv
+import re
 
+from soilfuse_drivers.files.exposure_columns import cells_of, count_lines
 from soilfuse_drivers.files.recorded import FileOptions, Recorded, number, table, xrf_scan
+
+_FIRST_LINE = re.compile(r'"?TestID *"? *([\t,;])')
 
 
 def recognises(head: list[str]) -> bool:
-    return head[0].startswith("TestID") and any(line.startswith("ExposureNum") for line in head)
+    return bool(_FIRST_LINE.match(head[0])) and any(line.lstrip('"').startswith("ExposureNum") for line in head)
 
 
 def read(lines: list[str], ends_whole: bool, options: FileOptions) -> list[Recorded]:
-    delimiter = lines[0][len("TestID")]
-    try:
-        named = list(csv.reader((line for line in lines if line[0] != delimiter), delimiter=delimiter))
-    except csv.Error as error:
-        raise ValueError(error) from error
-    headers = [
-        {row[0].casefold(): row[column] for row in named} for column, sample in enumerate(named[0]) if column and sample
-    ]
+    rows = cells_of(lines, _FIRST_LINE.findall(lines[0].lstrip())[0])
+    columns = [column for column, sample in enumerate(rows[0]) if column and sample]
+    named = [row for row in rows if row[0][:1].isalpha()]
+    headers = [{row[0].casefold(): row[column] for row in named if column < len(row)} for column in columns]
     sizes = [int(number(header, "numdata") or 0) for header in headers]
-    counts = table(
-        [line[1:] for line in lines if line[0] == delimiter], len(headers), max(sizes), ends_whole, delimiter
-    )
+    channels = count_lines([row for row in rows if not row[0][:1].isalpha()], columns)
+    counts = table(channels, len(headers), max(sizes), ends_whole, "\t")
     return [
         Recorded(
             xrf_scan(

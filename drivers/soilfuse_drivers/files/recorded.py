@@ -15,6 +15,8 @@ from soilfuse_drivers.scans import Array, Scan, VisNirScan, XrfScan
 VisNirUnit = Literal["reflectance", "percent", "absorbance"]
 _FEWEST_VALUES = 16
 _BRIGHTEST = 1.5
+_ABSORBANCE_BELOW, _COUNTS_ABOVE = 3.0, 150.0
+NO_WHITE = "is not reflectance: it holds counts, with no white reference. Save it in reflection mode."
 
 
 class FormatError(Exception):
@@ -114,13 +116,34 @@ def reflectance_scan(
     return VisNirScan(values[keep][None], wavelengths_nm[keep], (), instrument, alarms)
 
 
+def with_unit_told_by_size(
+    wavelengths_nm: Array, values: Array, stated: VisNirUnit | None, instrument: str
+) -> Recorded:
+    """For a format that does not say what its values are."""
+    level = float(np.median(np.nan_to_num(values, posinf=0, neginf=0)))
+    if level > _COUNTS_ABOVE:
+        raise FormatError(NO_WHITE)
+    if stated is None and level < _ABSORBANCE_BELOW:
+        raise FormatError(
+            f"states no unit, and values around {level:.2g} could be absorbance or reflectance. "
+            "State the unit (`--visnir-unit`)."
+        )
+    note = "" if stated else "The format states no unit. By their size, the values are taken as percent reflectance."
+    return Recorded(
+        reflectance_scan(wavelengths_nm, as_reflectance(values, stated or "percent"), instrument), note=note
+    )
+
+
 def fields(lines: Iterable[str], separator: str) -> dict[str, str]:
     pairs = (line.partition(separator) for line in lines)
     return {key.strip(' "').casefold(): value.strip(' ",;') for key, found, value in pairs if found}
 
 
 def number(header: Mapping[str, str], key: str) -> float | None:
-    return float(header[key].replace(",", ".")) if header.get(key) else None
+    try:
+        return float(header[key].replace(",", ".")) if header.get(key) else None
+    except ValueError:
+        raise FormatError(f'is damaged: its {key} is "{header[key][:40]}". Export it again.') from None
 
 
 def table(

@@ -1,5 +1,6 @@
 """Finding USB devices through pyusb, and moving bytes over their bulk endpoints."""
 
+import sys
 from importlib import import_module
 from typing import Any
 
@@ -10,6 +11,18 @@ from soilfuse_drivers.errors import InputError, InstrumentError
 from soilfuse_drivers.transport.links import Link
 
 LIBUSB = "usb.backend.libusb1"
+_INSTALLING = {
+    "linux": "Install it: on a Raspberry Pi, `sudo apt install libusb-1.0-0`.",
+    "darwin": "Install it: `brew install libusb`.",
+    "win32": "Put libusb-1.0.dll, from libusb.info, in a folder on the PATH.",
+}
+
+
+def access_advice() -> str:
+    """What lets a program open a USB device on this system."""
+    if sys.platform == "win32":
+        return "give it the WinUSB driver, as Zadig does"
+    return "install the udev rule" if sys.platform == "linux" else "close any other program that uses it"
 
 
 def find_usb(backend: str, vendor: int) -> list[Any]:
@@ -20,9 +33,7 @@ def find_usb(backend: str, vendor: int) -> list[Any]:
     except (ImportError, AttributeError) as error:
         raise InputError(f'usb_backend "{backend}" is not a pyusb backend. Remove the key to use libusb.') from error
     if loaded is None:
-        raise InstrumentError(
-            "libusb is not installed. Install it: on a Raspberry Pi, `sudo apt install libusb-1.0-0`."
-        )
+        raise InstrumentError(f"libusb is not installed. {_INSTALLING.get(sys.platform, _INSTALLING['linux'])}")
     try:
         return list(usb.core.find(find_all=True, idVendor=vendor, backend=loaded))
     except OSError as error:

@@ -1,10 +1,5 @@
-"""Ocean Optics USB4000, Flame, USB2000+ and NIRQuest, through seabreeze on pyusb.
+"""Ocean's spectrometers: one, or a visible and a NIR one joined into one spectrum."""
 
-One spectrometer, or a visible and a NIR one joined into one spectrum. Counts are passed on as read: the
-library's own dark and linearity corrections give NaN or raise on these models.
-"""
-
-import struct
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Annotated, Any
@@ -15,15 +10,11 @@ from msgspec import Meta
 from soilfuse_drivers.clock import Clock
 from soilfuse_drivers.errors import InputError, InstrumentError
 from soilfuse_drivers.instruments import Settings
-from soilfuse_drivers.scans import Array, Detector, VisNirScan
-from soilfuse_drivers.transport import trace
-from soilfuse_drivers.transport.usb_link import LIBUSB, find_usb
+from soilfuse_drivers.scans import Detector, VisNirScan
+from soilfuse_drivers.transport.usb_link import LIBUSB
+from soilfuse_drivers.visnir.ocean_units import Spectrometer, open_devices
 
-VENDOR = 0x2457
-_USB4000_PIXELS = 3648  # it sends 3840 words
-_COVERED_PIXELS = 24  # on the silicon models, which put covered and dummy pixels first
 _TARGET, _KEEP_FROM, _KEEP_TO, _CLIPPED = 0.75, 0.55, 0.88, 0.97  # of full scale, on the white
-_FIRST_EXPOSURE_S = 0.02
 
 
 class OceanSettings(Settings, frozen=True, tag="ocean"):
@@ -36,41 +27,6 @@ class OceanSettings(Settings, frozen=True, tag="ocean"):
 
     def connect(self, clock: Clock) -> Ocean:
         return Ocean(self, clock)
-
-
-class _Spectrometer:
-    def __init__(self, device: Any, settings: OceanSettings) -> None:
-        self.device = device
-        self.feature = device.f.spectrometer
-        shortest_us, longest_us = self.feature.get_integration_time_micros_limits()
-        self.whole_ms = device.model.startswith("NIRQUEST")
-        self._limits_s = max(shortest_us, 1000) / 1e6, min((longest_us - 1000) / 1e6, settings.longest_exposure_s)
-        self.exposure_s = 0.0
-        self.set_exposure(_FIRST_EXPOSURE_S)  # at once: until then a read waits for up to half an hour
-        self.wavelengths_nm: Array = self.feature.get_wavelengths()[:_USB4000_PIXELS]
-        self.pixels = slice(0 if self.whole_ms else _COVERED_PIXELS, len(self.wavelengths_nm))
-        self.full_scale = float(self.feature.get_maximum_intensity())
-        self.linearity = self._read_linearity()
-        if settings.cooler_c is not None and (cooler := device.f.thermo_electric):
-            cooler.set_temperature_setpoint_degrees_celsius(settings.cooler_c)
-            cooler.enable_tec(True)
-
-    def set_exposure(self, seconds: float) -> None:
-        microseconds = round(float(np.clip(seconds, *self._limits_s)) * 1e6, -3 if self.whole_ms else 0)
-        self.feature.set_integration_time_micros(int(microseconds))
-        self.exposure_s = microseconds / 1e6
-
-    def frame(self) -> Array:
-        return np.asarray(self.feature.get_intensities()[self.pixels])
-
-    def _read_linearity(self) -> tuple[float, ...]:
-        read = self.device.f.eeprom.eeprom_read_slot
-        try:
-            coefficients = tuple(float(read(6 + power)) for power in range(min(int(float(read(14))), 7) + 1))
-        except ValueError, OverflowError:  # the slots are blank on a unit that was never calibrated for it
-            return ()
-        response = np.polyval(coefficients[::-1], np.linspace(0, 0.9 * self.full_scale, 50))
-        return coefficients if ((response > 0.5) & (response < 1.5)).all() else ()
 
 
 class Ocean:
@@ -90,7 +46,7 @@ class Ocean:
     def poll(self) -> None:
         with self._failures():  # never by listing devices, which resets those that are open
             for unit in self._units:
-                unit.device.f.eeprom.eeprom_read_slot(0)
+                unit.device.get_serial_number()
 
     def close(self) -> None:
         while self._devices:
@@ -143,39 +99,20 @@ class Ocean:
     def set_shutter(self, closed: bool) -> None:
         with self._failures():
             for unit in self._units:
-                unit.device.f.raw_usb_bus_access.raw_usb_write(struct.pack("<BH", 0x03, not closed), "primary_out")
+                if unit.has_lamp_line:
+                    unit.set_lamp_line(not closed)
         self._frame_ended = -np.inf
         self._clock.sleep(0.2)
 
     def _open(self, settings: OceanSettings) -> None:
-        from seabreeze.pyseabreeze.devices import SeaBreezeDevice
-        from seabreeze.pyseabreeze.transport import IPv4Transport, USBTransport, USBTransportHandle
-
-        class Handle(USBTransportHandle):
-            def __del__(self) -> None:
-                """The library's finaliser resets the device, which by then a new link may be using."""
-
-        # Its search for network spectrometers sends multicast, which has no place on a farm's network.
-        IPv4Transport.list_devices = classmethod(lambda cls, **_: ())  # type: ignore[method-assign,assignment]
-        for found in find_usb(settings.usb_backend, VENDOR):
-            if (found.idVendor, found.idProduct) in USBTransport.vendor_product_ids:
-                self._devices.append(SeaBreezeDevice(Handle(_traced(found))))
-                self._devices[-1].open()
-        attached = {device.serial_number: device for device in self._devices}
-        wanted = settings.serial_numbers or tuple(attached)
-        if missing := [serial for serial in wanted if serial not in attached] or not wanted:
-            which = (
-                "No Ocean spectrometer is" if missing is True else f"Ocean spectrometer {' and '.join(missing)} is not"
-            )
-            raise InstrumentError(f"{which} on USB. Check the cable and, on Linux, the udev rule.")
-        if len(wanted) > 2:
-            raise InputError(
-                f"Ocean spectrometers {', '.join(attached)} are attached. Name one or two in serial_numbers."
-            )
-        self._units = sorted(
-            (_Spectrometer(attached[s], settings) for s in wanted), key=lambda unit: unit.wavelengths_nm[0]
-        )
-        self.name = "Ocean " + " + ".join(f"{unit.device.model} {unit.device.serial_number}" for unit in self._units)
+        open_devices(settings.usb_backend, settings.serial_numbers, self._devices)
+        units = (Spectrometer(device, settings.longest_exposure_s) for device in self._devices)
+        self._units = sorted(units, key=lambda unit: unit.wavelengths_nm[0])
+        self.name = "Ocean " + " + ".join(unit.name for unit in self._units)
+        if self.has_shutter and not any(unit.has_lamp_line for unit in self._units):
+            raise InputError(f"seabreeze cannot work the lamp line of {self.name}. Remove lamp_line_shutter.")
+        if settings.cooler_c is not None:
+            self._cool(settings.cooler_c)
         if len(self._units) == 2:
             first, second = self._units
             join_nm = settings.join_nm or (first.wavelengths_nm[-1] + second.wavelengths_nm[0]) / 2
@@ -192,6 +129,12 @@ class Ocean:
         if self.has_shutter:
             self.set_shutter(closed=False)
 
+    def _cool(self, celsius: float) -> None:
+        if not (cooled := [unit for unit in self._units if unit.has_cooler]):
+            raise InputError(f"{self.name} has no cooler that seabreeze can set. Remove cooler_c.")
+        for unit in cooled:
+            unit.set_cooler(celsius)
+
     @contextmanager
     def _failures(self) -> Iterator[None]:
         try:
@@ -199,22 +142,4 @@ class Ocean:
         except InstrumentError, InputError:
             raise
         except Exception as error:  # USBError, SeaBreezeError, or a ValueError for a short read
-            raise InstrumentError(
-                f"{self.name} failed ({error}). Check its cable and, on Linux, the udev rule."
-            ) from error
-
-
-def _traced(device: Any) -> Any:
-    name, write, read = f"Ocean {device.idProduct:04X}", device.write, device.read
-
-    def traced_write(endpoint: int, data: bytes, timeout: int | None = None) -> Any:
-        trace.record(name, "out", bytes(data))
-        return write(endpoint, data, timeout)
-
-    def traced_read(endpoint: int, size: int, timeout: int | None = None) -> Any:
-        data = read(endpoint, size, timeout)
-        trace.record(name, "in", bytes(data))
-        return data
-
-    device.write, device.read = traced_write, traced_read
-    return device
+            raise InstrumentError(f"{self.name} failed ({error}). Check its cable.") from error

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -9,24 +10,19 @@ import numpy as np
 from soilfuse_calibration.data.tables import numbers
 from soilfuse_calibration.data.tables.id_column import (
     IdColumns,
-    IdInDoubtError,
-    choose_id_column,
-    is_headed_as_the_id,
-    named_id_column,
-    possible_id_columns,
 )
 from soilfuse_calibration.data.tables.lab_headings import BATCH, COORDINATES, may_be_attribute, split_unit, unit_key
-from soilfuse_calibration.data.tables.lab_values import Column, column_values
+from soilfuse_calibration.data.tables.lab_sheet import lab_sheet
+from soilfuse_calibration.data.tables.lab_values import Column, column_values, is_amount, is_no_value, split_qualifier
 from soilfuse_calibration.data.tables.places import places_from
 from soilfuse_calibration.data.tables.renaming import Renaming
-from soilfuse_calibration.data.tables.sheet import Sheet, clean, count_samples, read_sheet
-from soilfuse_calibration.data.tables.spectra import is_axis_heading
+from soilfuse_calibration.data.tables.sheet import Row, Sheet, read_sheet
 from soilfuse_calibration.runtime.area import Place
 from soilfuse_calibration.runtime.notes import listed
 from soilfuse_drivers.errors import InputError
 from soilfuse_drivers.scans import Array
 
-_MOST_ROWS_AN_ID = 5  # on average
+_FEWEST_RUNNING_NUMBERS, _LOWEST_RUNNING_NUMBER = 5, 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,48 +120,25 @@ def _read_batch(
     columns: dict[str, Column],
     notes: list[str],
 ) -> list[str]:
-    filled = [sum(map(bool, clean(cells))) for _, cells in sheet.head]
-    # R and pandas leave the ids' heading empty.
-    filled = [count + 1 if count > 1 and not cells[0] else count for count, (_, cells) in zip(filled, sheet.head)]
-    wide = [i for i, count in enumerate(filled) if count >= max(2, 0.75 * max(filled))]
-    if not wide or sum(map(numbers.is_number, sheet.head[wide[0]][1][:2])) == 2:
-        raise InputError(
-            f"{sheet.name} has no row of headings. Put the id's and the attributes' names above the values."
-        )
-    header = next((i for i in wide if not any(map(numbers.is_number, sheet.head[i][1][:2]))), wide[0])
-    headings = clean(sheet.head[header][1])
-    while not headings[-1]:
-        headings.pop()
-    rows = [(number, clean(cells) + [""] * (len(headings) - len(cells))) for number, cells in sheet.after(header)]
-    named = [(renaming.of(name), unit) for name, unit in map(split_unit, headings)]
-    below = [cell.strip("()[]-– ") for cell in rows[0][1]] if rows else []
-    if not any(map(numbers.is_number, below)) and any(split_unit(f"x ({cell})")[1] for cell in below):
-        named = [(name, unit or own) for (name, unit), own in zip(named, below)]
-        del rows[0]
-    identity = named_id_column(sheet.path, headings, id_column)
-    if identity is None:
-        identity = _id_column(sheet, headings, [cells for _, cells in rows], joins)
-    rows = [(number, cells) for number, cells in rows if any(cells[:identity] + cells[identity + 1 :])]
-    rows = [(number, cells) for number, cells in rows if {*cells} - {"", "-"} and not _is_footnote(cells)]
-    del rows[count_samples(sheet.name, [cells[identity] or cells[0] for _, cells in rows], notes) :]
-    for number, cells in rows:
-        sheet.check_width(number, cells, len(headings))
-        if not cells[identity]:
-            raise InputError(f"{sheet.name}, row {number} has values but no id. Give it one, or delete the row.")
-    measured = [i for i, (name, _) in enumerate(named) if name and i != identity and not is_axis_heading(name)]
-    decimal = numbers.decimal_mark((cells[i] for _, cells in rows for i in measured), sheet.delimiter)
-    stated = next((i for i, heading in enumerate(headings) if BATCH.fullmatch(heading) and i != identity), None)
+    table = lab_sheet(sheet, id_column, joins, notes)
+    rows, headings = table.rows, table.headings
+    decimal = numbers.decimal_mark(
+        (split_qualifier(cells[i])[0] for _, cells in rows for i in table.measured), sheet.delimiter
+    )
+    stated = next((i for i in table.measured if BATCH.fullmatch(headings[i])), None)
     batches = [
         f"{sheet.name}, {headings[stated]} {cells[stated]}" if stated is not None else sheet.name for _, cells in rows
     ]
-    seen: set[str] = set()
-    spelt_before = {name.casefold(): name for name in columns.keys() - {name for name, _ in named}}
-    for i in measured:
-        name, unit = named[i]
-        if name in seen:
-            raise InputError(f'{sheet.name} has two columns named "{name}". Rename or delete one.')
-        seen.add(name)
+    by_name: dict[str, list[int]] = {}
+    for i in table.measured:
+        by_name.setdefault(renaming.of(table.named[i][0]), []).append(i)
+    spelt_before = {name.casefold(): name for name in columns.keys() - by_name.keys()}
+    for name, namesakes in by_name.items():
         column = columns.setdefault(name if name in columns else spelt_before.get(name.casefold(), name), Column())
+        i, *rivals = _with_values(namesakes, rows)
+        if rivals:
+            column.clash = f'{sheet.name} has two columns named "{name}".'
+        unit = table.named[i][1]
         if unit and column.unit and unit_key(unit) != unit_key(column.unit):
             raise InputError(
                 f"{name} is in {unit} in {sheet.name}, but in {column.unit} in {column.unit_source}. "
@@ -175,26 +148,17 @@ def _read_batch(
             column.unit, column.unit_source = unit, sheet.name
         column.batches += batches
         column.stated += [bool(unit)] * len(rows)
-        column.cells += [(cells[identity], cells[i], f"{sheet.name}, row {number}", decimal) for number, cells in rows]
-    return [cells[identity] for _, cells in rows]
+        column.cells += [
+            (sample, cells[i], f"{sheet.name}, row {number}", decimal)
+            for sample, (number, cells) in zip(table.ids, rows)
+        ]
+    return table.ids
 
 
-def _is_footnote(cells: list[str]) -> bool:
-    return not any(cells[1:]) and not numbers.is_number(cells[0])
-
-
-def _id_column(sheet: Sheet, headings: list[str], rows: list[list[str]], joins: Collection[str]) -> int:
-    rows = [cells for cells in rows if not _is_footnote(cells)]
-    bands = {i for i, heading in enumerate(headings) if is_axis_heading(heading)}
-    cells = {i: [row[i] for row in rows] for i in possible_id_columns(headings, rows, bands)}
-    identity = choose_id_column(sheet.name, headings, cells, joins)
-    count = len(set(cells[identity]))
-    if len(rows) > _MOST_ROWS_AN_ID * count and not is_headed_as_the_id(headings[identity]):
-        raise IdInDoubtError(
-            f'{sheet.name}: "{headings[identity]}" has only {count} different values in {len(rows)} rows, so it may '
-            "not be the sample id. Name the right column, or this one (`--id`)."
-        )
-    return identity
+def _with_values(namesakes: list[int], rows: list[Row]) -> list[int]:
+    """Of columns that share a name, those that have numbers and differ. Failing that, the first."""
+    contents = {tuple(cells[i] for _, cells in rows): i for i in reversed(namesakes)} if namesakes[1:] else {}
+    return sorted(i for cells, i in contents.items() if any(map(is_amount, cells))) or namesakes[:1]
 
 
 def _batches(columns: list[Column], rows: dict[str, int]) -> tuple[Array, list[str]]:
@@ -224,12 +188,21 @@ def _find(wanted: str, columns: dict[str, Column], source: str, option: str) -> 
 def _default_targets(columns: dict[str, Column], notes: list[str]) -> list[str]:
     targets, others = list[str](), list[str]()
     for name, column in columns.items():
-        texts = [text for _, text, _, _ in column.cells if text.casefold() not in numbers.MISSING]
-        numeric = sum(numbers.is_number(text.strip("<>≤≥% ")) for text in texts) * 2 > len(texts)
-        (targets if numeric and may_be_attribute(name, columns) else others).append(name)
+        texts = [text for _, text, _, _ in column.cells if not is_no_value(text)]
+        is_measured = sum(map(is_amount, texts)) * 2 > len(texts) and not _counts_the_rows(texts)
+        (targets if is_measured and may_be_attribute(name, column.unit, columns) else others).append(name)
     if others:
         notes.append(f"Not taken as attributes: {listed(others)}. To use one, name it (`--targets`).")
-    return targets
+    if readable := [name for name in targets if not columns[name].clash]:
+        notes += [f"{columns[name].clash} Both are left out." for name in targets if name not in readable]
+    return readable or targets
+
+
+def _counts_the_rows(texts: list[str]) -> bool:
+    """As a lab's own running numbers do, whatever their heading."""
+    if len(texts) < _FEWEST_RUNNING_NUMBERS or not all(map(str.isdecimal, texts)):
+        return False
+    return int(texts[0]) >= _LOWEST_RUNNING_NUMBER and all(int(b) - int(a) == 1 for a, b in pairwise(texts))
 
 
 def _places(columns: dict[str, Column]) -> dict[str, Place]:

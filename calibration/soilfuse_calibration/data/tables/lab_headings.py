@@ -28,6 +28,17 @@ _NOT_AN_ATTRIBUTE = re.compile(
     rf"|(.*[ _])?id|unnamed.*|{LIVE_TIME_COLUMN}",
     re.IGNORECASE,
 )
+# Anywhere in a heading. Capitals that run together, as in LABNUM, are one word.
+_BOOKKEEPING_WORD = re.compile(
+    r"id|uuid|no|nr|code|zip|phone|report|rpt|invoice|account|acct|order|version|date|year|month|acres|hectares|rack|tray"
+    r"|client|customer|grower"
+    r"|\w*(num|number|nummer|depth)|(lab|sample|field|farm|client|cust|customer|grower|report|rpt|job)(id|no|nr)"
+)
+_UNITS_IN_WORDS = {
+    "percent": "%", "per cent": "%", "percentage": "%", "pct": "%", "prozent": "%", "parts per million": "ppm",
+    "parts per billion": "ppb", "gram": "g", "milligram": "mg", "kilogram": "kg", "liter": "L", "litre": "L",
+    "pound": "lb", "hectare": "ha", "none": "", "unitless": "", "ph units": "", "s.u.": "", "index": "",
+}  # fmt: skip
 
 
 def split_unit(heading: str) -> tuple[str, str]:
@@ -44,8 +55,28 @@ def unit_key(unit: str) -> str:
     return {"ppm": "mg/kg", "wt%": "%", "wt.%": "%", "%w/w": "%"}.get(text, text)
 
 
-def may_be_attribute(name: str, headings: Collection[str]) -> bool:
+def unit_in_words(cell: str) -> str | None:
+    """The unit that a cell below a heading states: empty for none, and None if the cell is no unit."""
+    text = cell.strip("()[]-– ")
+    spelt = re.sub(r"\s+per\s+", "/", text.casefold())
+    if (known := _UNITS_IN_WORDS.get(text.casefold())) is not None:
+        return known
+    spelt = "/".join(_UNITS_IN_WORDS.get(part.removesuffix("s"), part) for part in spelt.split("/"))
+    return next((own for own in (text, spelt) if split_unit(f"x ({own})")[1]), None)
+
+
+def words_of(heading: str) -> list[str]:
+    """Of "RptNo", "rpt_no" and "Rpt No." alike."""
+    return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z]{2})(?=[A-Z])", " ", heading).casefold())
+
+
+def may_be_attribute(name: str, unit: str, headings: Collection[str]) -> bool:
     # Y alone may be yttrium.
     is_y = re.fullmatch(rf"{_SYSTEM}y([ _.(].*)?", name, re.IGNORECASE)
-    is_bookkeeping = _NOT_AN_ATTRIBUTE.fullmatch(name) or BATCH.fullmatch(name)
-    return not (is_bookkeeping or (is_y and name.replace("y", "x").replace("Y", "X") in headings))
+    if is_y and name.replace("y", "x").replace("Y", "X") in headings:
+        return False
+    if _NOT_AN_ATTRIBUTE.fullmatch(name) or BATCH.fullmatch(name):
+        return False
+    words = words_of(name)
+    is_bookkeeping = any(_BOOKKEEPING_WORD.fullmatch(word) for word in words)
+    return not is_bookkeeping or (bool(unit) and "depth" not in words)

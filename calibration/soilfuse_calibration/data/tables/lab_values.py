@@ -1,5 +1,6 @@
 """One column of lab values, from its cells in every batch to one number a sample."""
 
+import re
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -11,6 +12,13 @@ from soilfuse_drivers.errors import InputError
 from soilfuse_drivers.scans import Array
 
 LIKE_ANOTHER_UNIT = 3.0  # about halfway, as a ratio, to the 10 between % and g/kg
+# A lab's mark after a value: U for undetected, R for rejected, J for estimated, or a rating such as VH.
+_QUALIFIED = re.compile(r"(.*?[^\s*])(?: ?[(\[]([A-Za-z]{1,2})[)\]]| (V?[LH]|UJ|[BDEJMRUu])| ?(\*+))")
+_NO_VALUE = re.compile(
+    r"< ?(l\.?o\.?[dqr]|[mi]?dl|m?rl|pql|bg|nwg)\.?|b\.?[dq]\.?l\.?|n\.?[nts]\.?|[qi]ns|i\.?s\.?|tr(ace)?\.?"
+    r"|not (detected|tested|analy[sz]ed|requested)|insufficient( sample)?",
+    re.IGNORECASE,
+)
 
 
 @dataclass
@@ -20,20 +28,47 @@ class Column:
     cells: list[tuple[str, str, str, str | None]] = field(default_factory=list)  # id, text, place, decimal mark
     stated: list[bool] = field(default_factory=list)  # for each cell, whether its batch gives the unit
     batches: list[str] = field(default_factory=list)  # for each cell
+    clash: str = ""  # why it cannot be read, where two columns with different values share its name
+
+
+def split_qualifier(text: str) -> tuple[str, str]:
+    match = _QUALIFIED.fullmatch(text)
+    return (match[1], match[2] or match[3] or match[4]) if match else (text, "")
+
+
+def is_no_value(text: str) -> bool:
+    """Whether a cell says that the lab has no number: below a limit that it does not state, or not tested."""
+    bare = split_qualifier(text)[0]
+    return bare.casefold() in numbers.MISSING or bool(_NO_VALUE.fullmatch(bare))
+
+
+def is_amount(text: str) -> bool:
+    return numbers.is_number(split_qualifier(text)[0].strip("<>≤≥% "))
 
 
 def column_values(name: str, column: Column, rows: dict[str, int], notes: list[str]) -> Array:
+    if column.clash:
+        raise InputError(f"{column.clash} Rename or delete one.")
     found: dict[str, list[float]] = {}
     remarks: dict[str, list[str]] = {}
     sizes: dict[bool, list[float]] = {}
     for (sample, text, place, decimal), stated in zip(column.cells, column.stated):
+        written, (text, qualifier) = text, split_qualifier(text)
         if text.casefold() in numbers.MISSING:
             continue
+        if is_no_value(text) or qualifier == "R":
+            what = "a value marked R" if qualifier == "R" else written
+            remarks.setdefault(f"{what} is taken as missing", []).append(sample)
+            continue
+        if qualifier.upper() in ("U", "UJ") and text[0] not in "<≤":
+            text = f"<{text}"
+        elif qualifier:
+            remarks.setdefault(f"the mark {qualifier} is passed over", []).append(sample)
         try:
             value = numbers.parse(text.lstrip("<>≤≥=").removesuffix("%" if column.unit in ("", "%") else ""), decimal)
         except ValueError as error:
             raise InputError(
-                f'{place}: {name} is "{text}", which {error}. Correct it, or leave the cell empty.'
+                f'{place}: {name} is "{written}", which {error}. Correct it, or leave the cell empty.'
             ) from None
         if value in numbers.PLACEHOLDERS or text[0] in ">≥":
             remarks.setdefault(f"{text} is taken as missing", []).append(sample)

@@ -12,10 +12,10 @@ from soilfuse_drivers.errors import InputError
 from soilfuse_drivers.geography import is_place
 
 
-def read_positions(path: Path, id_column: str | IdColumns | None = None) -> dict[str, Place]:
+def read_positions(path: Path, id_column: str | IdColumns | None = None, sheet: str | None = None) -> dict[str, Place]:
     """Latitude and longitude in decimal degrees, by sample id. A row without both is left out."""
-    cells = [cell for _, row in read_sheet(path).head for cell in clean(row)]
-    table = read_lab(path, [_heading(cells, name, path) for name in COORDINATES], id_column=id_column)
+    cells = [cell for _, row in read_sheet(path, sheet).head for cell in clean(row)]
+    table = read_lab(path, [_heading(cells, name, path) for name in COORDINATES], sheet=sheet, id_column=id_column)
     if repeated := [note for note in table.notes if "duplicate rows differ" in note]:
         raise InputError(f"{path} gives a sample two positions. {repeated[0].replace(', and their mean is used', '')}")
     places = {sample: (lat, lon) for sample, (lat, lon) in zip(table.ids, table.values.tolist()) if isfinite(lat + lon)}

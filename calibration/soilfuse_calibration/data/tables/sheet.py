@@ -1,7 +1,7 @@
 """A file as numbered rows of cells."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain, islice, takewhile
 from pathlib import Path
@@ -34,6 +34,7 @@ class Sheet:
     rest: Iterator[Record]
     delimiter: str  # empty for a workbook
     ends_whole: bool  # whether its last line ends
+    is_encoding_guessed: bool = False
 
     def after(self, header: int) -> Iterator[Row]:
         """The rows below `head[header]`, without any repeat of it."""
@@ -49,6 +50,14 @@ class Sheet:
 
     def is_of_values(self, cells: list[str], header: int) -> bool:
         return _is_filled(cells) and cells != self.head[header][1]
+
+    def doubt_of_encoding(self, ids: Iterable[str]) -> list[str]:
+        """As notes. Any bytes can be read as Windows-1252, so a file in another old encoding would pass for it."""
+        foreign = [sample for sample in ids if not sample.isascii()][:1] if self.is_encoding_guessed else []
+        return [
+            f'{self.name} is not UTF-8, and is read as Windows-1252. If "{sample}" is misspelt, save it as UTF-8.'
+            for sample in foreign
+        ]
 
     def check_width(self, number: int, cells: list[str], width: int) -> None:
         if any(cell.strip() for cell in cells[width:]):
@@ -72,7 +81,8 @@ def count_samples(name: str, ids: list[str], notes: list[str]) -> int:
     return count
 
 
-def read_sheet(path: Path, sheet: str | None = None) -> Sheet:
+def read_sheet(path: Path, sheet: str | None = None, suits: Callable[[list[list[str]]], bool] | None = None) -> Sheet:
+    """`suits` tells from its first rows whether a workbook's sheet is of the wanted kind. One that is needs no name."""
     with opened(path, MOST_BYTES) as file:
         is_workbook = file.read(4).startswith(_WORKBOOKS)
         file.seek(0)
@@ -80,9 +90,11 @@ def read_sheet(path: Path, sheet: str | None = None) -> Sheet:
     if text:
         _check_length(path, text.line_count)
         delimiter = text.delimiter()
-        table = Sheet(path, str(path), [], text.records(delimiter), delimiter, text.ends_whole)
+        table = Sheet(
+            path, str(path), [], text.records(delimiter), delimiter, text.ends_whole, text.encoding == "cp1252"
+        )
     else:
-        title, height, cells = read_workbook(path, sheet)
+        title, height, cells = read_workbook(path, sheet, suits)
         _check_length(path, height)
         table = Sheet(path, f"{path} [{title}]", [], enumerate(cells, 1), delimiter="", ends_whole=True)
     table.head += islice((row for row in map(table.split, table.rest) if _is_filled(row[1])), _HEAD_ROWS)

@@ -3,38 +3,49 @@
 import re
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from python_calamine import CalamineError, CalamineWorkbook
+from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook
 
 from soilfuse_drivers.errors import InputError
 
 MOST_CELLS = 20_000_000
 _MOST_SHEET_BYTES = 1_500_000_000
 _FILLED_CELL = re.compile(rb'<(?:\w+:)?c [^>]*?\br="([A-Z]{1,3})(\d+)"[^>]*(?<!/)>')
+_ROWS_TO_JUDGE = 30
 _CHUNK_BYTES, _LONGEST_TAG_BYTES = 1 << 22, 200
 
 
-def read_workbook(path: Path, sheet: str | None) -> tuple[str, int, Iterator[list[str]]]:
-    """The sheet's name, its number of rows, and the rows."""
+def read_workbook(
+    path: Path, sheet: str | None, suits: Callable[[list[list[str]]], bool] | None
+) -> tuple[str, int, Iterator[list[str]]]:
+    """The sheet's name, its number of rows, and the rows.
+
+    With `suits`, a name that fits no such sheet is passed over, since it is then meant for another table.
+    """
     try:
         _check_size(path)
         with path.open("rb") as file:
             book = CalamineWorkbook.from_filelike(file)
-        if sheet is not None and sheet not in book.sheet_names:
+        if sheet is not None and sheet not in book.sheet_names and not suits:
             raise InputError(f'{path} has no sheet "{sheet}". Its sheets are {", ".join(book.sheet_names)}.')
-        sheets = [
-            book.get_sheet_by_name(name, load_merged_cells=False) for name in ([sheet] if sheet else book.sheet_names)
-        ]
+        names = [sheet] if sheet and not suits else book.sheet_names
+        sheets = [book.get_sheet_by_name(name, load_merged_cells=False) for name in names]
     except (CalamineError, zipfile.BadZipFile, zlib.error, EOFError) as error:
         raise InputError(f"{path} does not open as a workbook: {error}. Save it again as .xlsx or CSV.") from error
     tables = [each for each in sheets if each.height > 1 and each.width > 1] or sheets[:1]
+    if suits and len(tables) > 1:
+        tables = [each for each in tables if suits(list(_rows(each, _ROWS_TO_JUDGE)))] or tables[:1]
+    tables = [each for each in tables if each.name == sheet] or tables
     if len(tables) > 1:
-        names = ", ".join(each.name for each in tables)
-        raise InputError(f"{path} has several sheets: {names}. Name one (`--sheet`), or save it on its own.")
-    rows = (list(map(_text, row)) for row in tables[0].to_python(skip_empty_area=False))
-    return tables[0].name, tables[0].height, rows
+        remedy = "Save the right one on its own." if sheet else "Name one (`--sheet`), or save it on its own."
+        raise InputError(f"{path} has several sheets: {', '.join(each.name for each in tables)}. {remedy}")
+    return tables[0].name, tables[0].height, _rows(tables[0])
+
+
+def _rows(sheet: CalamineSheet, count: int | None = None) -> Iterator[list[str]]:
+    return (list(map(_text, row)) for row in sheet.to_python(skip_empty_area=False, nrows=count))
 
 
 def _check_size(path: Path) -> None:
