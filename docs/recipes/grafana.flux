@@ -1,4 +1,4 @@
-// For a Geomap panel, which finds lat and lon by itself. Colour it by values_Clay.
+// For InfluxDB 2, in a Geomap panel, which finds lat and lon by itself. Colour it by values_Clay.
 from(bucket: "soil")
   |> range(start: v.timeRangeStart, stop: v.timeRangeStop)
   |> filter(fn: (r) => r._measurement == "soilfuse" and r.kind == "soil")

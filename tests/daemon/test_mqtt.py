@@ -2,7 +2,6 @@
 
 import json
 import shutil
-import subprocess
 import time
 from datetime import UTC, datetime, timedelta
 
@@ -10,7 +9,7 @@ import jsonschema
 import pytest
 
 from soilfuse_daemon.interfaces.mqtt.schemas import json_schemas
-from support.broker import Mosquitto, Subscriber
+from support.broker import Mosquitto, Subscriber, certificate, passwords
 from support.data import PROJECT
 from support.processes import free_port, soilfuse, wait_for
 from support.station import Lab
@@ -151,28 +150,6 @@ def test_two_cloned_cards_are_reported(lab, tmp_path, subscriber):
     subscriber.last(
         "state", lambda state: state["instance"] == lab.station.status.instance and state["state"] != "offline"
     )
-
-
-def certificate(folder, name):
-    program = shutil.which("openssl") or pytest.skip("needs openssl")
-    options = (
-        "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -days 2 -addext subjectAltName=IP:127.0.0.1"
-    )
-    pem, key = folder / f"{name}.pem", folder / f"{name}.key"
-    subprocess.run(
-        [program, *options.split(), "-subj", f"/CN={name}", "-out", pem, "-keyout", key],
-        check=True,
-        capture_output=True,
-    )
-    return pem, key
-
-
-def passwords(folder, **users):
-    path = folder / "passwords"
-    path.touch(0o600)
-    for user, password in users.items():
-        subprocess.run(["mosquitto_passwd", "-b", path, user, password], check=True)
-    return path
 
 
 def test_tls_with_a_client_certificate_and_a_password_that_stays_secret(lab, mosquitto, tmp_path):

@@ -4,11 +4,13 @@ import getpass
 import json
 import os
 import shutil
+import signal
 import subprocess
 import threading
 import time
 from collections import defaultdict
 
+import pytest
 from paho.mqtt import client as mqtt
 
 from support.processes import free_port, is_listening, wait_for
@@ -44,6 +46,9 @@ class Mosquitto:
     def restart(self, settings=None, whole=None):
         self.kill()
         self.start(settings, whole)
+
+    def reload(self):
+        self.process.send_signal(signal.SIGHUP)
 
     def acl(self, text):
         (self.folder / "acl").write_text(text)
@@ -102,3 +107,25 @@ class Subscriber:
     def __exit__(self, *_):
         self.client.disconnect()
         self.client.loop_stop()
+
+
+def certificate(folder, name):
+    program = shutil.which("openssl") or pytest.skip("needs openssl")
+    options = (
+        "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -days 2 -addext subjectAltName=IP:127.0.0.1"
+    )
+    pem, key = folder / f"{name}.pem", folder / f"{name}.key"
+    subprocess.run(
+        [program, *options.split(), "-subj", f"/CN={name}", "-out", pem, "-keyout", key],
+        check=True,
+        capture_output=True,
+    )
+    return pem, key
+
+
+def passwords(folder, **users):
+    path = folder / "passwords"
+    path.touch(0o600)
+    for user, password in users.items():
+        subprocess.run(["mosquitto_passwd", "-b", path, user, password], check=True)
+    return path

@@ -96,8 +96,13 @@ class ModelFiles(_Section, frozen=True):
 
 class Mqtt(_Section, frozen=True):
     host: Annotated[str, Meta(min_length=1)]
-    port: Port = 0  # 1883, or 8883 with TLS
+    port: Port = 0  # 1883, or 8883 with TLS; over WebSockets, 80 or 443
     protocol: Literal["5", "3.1.1"] = "5"
+    websocket_path: Annotated[str, Meta(pattern=r"^/\S*$")] | None = None
+    client_id: Annotated[str, Meta(min_length=1, max_length=128)] | None = None
+    retain: bool = True
+    state_every_s: Annotated[float, Meta(ge=0, le=60)] = 1.0  # what AWS IoT allows a retained topic
+    home_assistant: bool = False
     username: str | None = None
     password: str | None = None
     tls: bool = False
@@ -114,7 +119,8 @@ class Mqtt(_Section, frozen=True):
 
     @property
     def address(self) -> tuple[str, int]:
-        return self.host, self.port or (8883 if self.tls else 1883)
+        plain, secure = (80, 443) if self.websocket_path else (1883, 8883)
+        return self.host, self.port or (secure if self.tls else plain)
 
     def __repr__(self) -> str:
         return "Mqtt({}:{})".format(*self.address)  # never the password

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import queue
 import secrets
 import socket
 import threading
@@ -15,34 +16,45 @@ from soilfuse_daemon.core.messages import Result
 from soilfuse_daemon.interfaces.mqtt.link import BrokerError, Link
 
 _HOST = "127.0.0.1"  # amqtt would otherwise listen on every interface
+USUAL_PORT = 18830  # where the Node-RED flow listens; on 1883, a real station's results could land here
 
 
 @contextmanager
 def loopback_broker() -> Iterator[Mqtt]:
     from amqtt.broker import Broker
+    from amqtt.errors import BrokerError as AmqttError
 
     for name in ("amqtt", "transitions", "asyncio"):
         logging.getLogger(name).setLevel(logging.CRITICAL)
-    with socket.create_server((_HOST, 0)) as probe:
-        port = probe.getsockname()[1]
-    settings = {
-        "listeners": {"default": {"type": "tcp", "bind": f"{_HOST}:{port}"}},
-        "plugins": {"amqtt.plugins.authentication.AnonymousAuthPlugin": {"allow_anonymous": True}},
-    }
-    started, stop = threading.Event(), threading.Event()
+    ports, stop = queue.SimpleQueue[int](), threading.Event()
 
-    async def serve() -> None:
+    async def listening(port: int) -> Broker:
+        with socket.create_server((_HOST, port)) as probe:
+            port = probe.getsockname()[1]
+        settings = {
+            "listeners": {"default": {"type": "tcp", "bind": f"{_HOST}:{port}"}},
+            "plugins": {"amqtt.plugins.authentication.AnonymousAuthPlugin": {"allow_anonymous": True}},
+        }
         broker = Broker(settings)
         await broker.start()
-        started.set()
+        ports.put(port)
+        return broker
+
+    async def serve() -> None:
+        try:
+            broker = await listening(USUAL_PORT)
+        except OSError, AmqttError:
+            broker = await listening(0)
         await asyncio.to_thread(stop.wait)
         await broker.shutdown()
 
     thread = threading.Thread(target=lambda: asyncio.run(serve()), name="broker", daemon=True)
     thread.start()
     try:
-        if not started.wait(20):
-            raise BrokerError("The demo's broker did not start. Give one with --broker.")
+        try:
+            port = ports.get(timeout=20)
+        except queue.Empty:
+            raise BrokerError("The demo's broker did not start. Give one with --broker.") from None
         yield Mqtt(host=_HOST, port=port, protocol="3.1.1")
     finally:
         stop.set()

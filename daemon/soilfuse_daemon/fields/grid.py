@@ -37,7 +37,7 @@ class Raster:
     cells: Array
 
     def image(self, values: Array, elsewhere: float) -> Array:
-        return np.asarray(np.append(values, elsewhere).astype(values.dtype)[self.cells])
+        return np.asarray(np.append(values, np.array(elsewhere, values.dtype))[self.cells])
 
     def centres(self) -> Array:
         """(rows, columns, 2), in metres."""

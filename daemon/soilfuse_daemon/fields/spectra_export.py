@@ -55,9 +55,8 @@ def export_spectra(store: Store, selection: Selection, folder: Path) -> str:
                 for sample, row in zip(library.ids, np.hstack([times, library.spectra[:, columns]])):
                     if np.isfinite(row).all():
                         written.add(sample)
-                        csv.writer(file, lineterminator=",").writerow(
-                            [spreadsheet_text(library.short_ids[sample] if has_one_job else sample)]
-                        )
-                        file.write(msgspec.json.encode(row.round(9).tolist())[1:-1].decode() + "\r\n")
+                        name = spreadsheet_text(library.short_ids[sample] if has_one_job else sample)
+                        csv.writer(file, lineterminator="").writerow([name])
+                        file.write(f",{msgspec.json.encode(row.round(9).tolist())[1:-1].decode()}\r\n")
     left = f" {len(samples) - len(written)} have no usable scans." if len(written) < len(samples) else ""
     return f"Wrote the spectra of {len(written)} {samples[0].mode} samples.{left} Read them with: {' '.join(options)}"

@@ -154,7 +154,10 @@ class _Doctor:
         if (settings := self._config.mqtt) is None:
             return "There is none, so results wait in the store."
         try:
-            link = Link(settings, f"soilfuse-doctor-{time.time_ns() % 10**6}", None, lambda message: None)
+            # Under the station's own client id, the broker would cut a running station off.
+            link = Link(
+                settings, f"{settings.client_id or 'soilfuse'}-doctor-{time.time_ns() % 10**6}", None, lambda _: None
+            )
         except BrokerError as error:
             raise _FailedError(f"{error} Check [mqtt] in station.toml. The station measures without it.") from error
         topic, deadline = f"soilfuse/{self._config.station}/response/doctor", time.monotonic() + 5

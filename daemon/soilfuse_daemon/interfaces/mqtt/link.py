@@ -21,10 +21,26 @@ from soilfuse_drivers.errors import InputError
 _KEEPALIVE_S = 20
 _CONNECT_S = 6.0
 _PACKET_OVERHEAD_BYTES = 12
+_OLDER_PROTOCOL = 'for a broker with no MQTT 5, set protocol = "3.1.1"'
 
 
 class BrokerError(Exception):
     """The broker cannot be reached, or has gone."""
+
+
+class RetainRefusedError(BrokerError):
+    """The broker keeps no retained messages, and so refuses a last will that is one."""
+
+
+class _SelfClosingSocket(ssl.SSLSocket):
+    """paho drops a socket whose handshake has failed, and leaves it open."""
+
+    def do_handshake(self, block: bool = False) -> None:
+        try:
+            super().do_handshake(block)
+        except OSError:
+            self.close()
+            raise
 
 
 def tls_context(settings: Mqtt) -> ssl.SSLContext | None:
@@ -32,6 +48,10 @@ def tls_context(settings: Mqtt) -> ssl.SSLContext | None:
         return None
     try:
         context = ssl.create_default_context(cafile=settings.ca_file)
+        context.sslsocket_class = _SelfClosingSocket
+        if settings.ca_file:
+            # Python demands extensions that a CA lacks if it was made as mosquitto-tls(7) shows.
+            context.verify_flags &= ~ssl.VERIFY_X509_STRICT
         if settings.cert_file:
             context.load_cert_chain(settings.cert_file, settings.key_file, password=lambda: "")
     except OSError as error:
@@ -42,7 +62,10 @@ def tls_context(settings: Mqtt) -> ssl.SSLContext | None:
 
 
 class Link:
-    """`acknowledged` collects each finished publish's id, and whether the broker accepted it."""
+    """`acknowledged` collects each finished publish's id, and whether the broker accepted it.
+
+    `denied_topics` are those that it has refused a subscription to.
+    """
 
     def __init__(
         self,
@@ -52,13 +75,23 @@ class Link:
         on_message: Callable[[mqtt.MQTTMessage], None],
     ) -> None:
         self.acknowledged: list[tuple[int, bool]] = []
+        self.denied_topics: list[str] = []
+        self.retains = settings.retain
+        self._subscribed: dict[int | None, str] = {}
         self.name = "The broker at {}:{}".format(*settings.address)
         self._is_v5 = settings.protocol == "5"
         self._connack: Any = None
         self.largest_bytes, self.window = 2**28, 100
         client = self._client = mqtt.Client(
-            CallbackAPIVersion.VERSION2, client_id, protocol=mqtt.MQTTv5 if self._is_v5 else mqtt.MQTTv311
+            CallbackAPIVersion.VERSION2,
+            client_id,
+            protocol=mqtt.MQTTv5 if self._is_v5 else mqtt.MQTTv311,
+            transport="websockets" if settings.websocket_path else "tcp",
+            reconnect_on_failure=False,
         )
+        if settings.websocket_path:
+            client.ws_set_options(settings.websocket_path)
+        client.on_subscribe = self._on_subscribe
         client.max_inflight_messages_set(0)
         client.connect_timeout = _CONNECT_S
         client.on_connect = self._on_connect
@@ -72,11 +105,13 @@ class Link:
         if context := tls_context(settings):
             client.tls_set_context(context)
         if will:
-            client.will_set(*will, qos=1, retain=True)
+            client.will_set(*will, qos=1, retain=self.retains)
         try:
             client.connect(*settings.address, keepalive=_KEEPALIVE_S)
             self._socket = cast(socket.socket, client.socket())
-            self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            with socket.fromfd(self._socket.fileno(), socket.AF_INET, socket.SOCK_STREAM) as plain:  # under any wrapper
+                plain.setblocking(False)
+                plain.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         except (OSError, ValueError) as error:
             raise BrokerError(f"{self.name} cannot be reached ({error}).") from error
         self._await_connack()
@@ -85,16 +120,15 @@ class Link:
         """The publish's id, or None if it is larger than the broker has said that it takes."""
         if len(topic) + len(payload) + _PACKET_OVERHEAD_BYTES > self.largest_bytes:
             return None
-        return self._client.publish(topic, payload, 1, retain).mid
+        return self._client.publish(topic, payload, 1, retain and self.retains).mid
 
-    def subscribe(self, topic: str) -> None:
+    def subscribe(self, topic: str, with_our_own: bool = False) -> None:
         """Under MQTT 5, without retained messages, and with each live one's retain flag as it was sent."""
         if self._is_v5:
-            self._client.subscribe(
-                topic, options=SubscribeOptions(1, noLocal=True, retainAsPublished=True, retainHandling=2)
-            )
+            options = SubscribeOptions(1, noLocal=not with_our_own, retainAsPublished=True, retainHandling=2)
+            self._subscribed[self._client.subscribe(topic, options=options)[1]] = topic
         else:
-            self._client.subscribe(topic, 1)
+            self._subscribed[self._client.subscribe(topic, 1)[1]] = topic
 
     def flush(self) -> None:
         """Writes what it can without waiting. A failure shows in the next `exchange`."""
@@ -129,8 +163,13 @@ class Link:
 
     def _on_connect(self, _client: Any, _data: Any, _flags: Any, reason: Any, properties: Any) -> None:
         self._connack = reason
+        self.retains &= bool(getattr(properties, "RetainAvailable", True))
         self.largest_bytes = getattr(properties, "MaximumPacketSize", self.largest_bytes)
         self.window = min(getattr(properties, "ReceiveMaximum", self.window), self.window)
+
+    def _on_subscribe(self, _client: Any, _data: Any, mid: int, reasons: Any, _properties: Any) -> None:
+        if any(reason.is_failure for reason in reasons):
+            self.denied_topics.append(self._subscribed[mid])
 
     def _await_connack(self) -> None:
         deadline = time.monotonic() + _CONNECT_S
@@ -139,7 +178,13 @@ class Link:
             while self._connack is None and time.monotonic() < deadline:
                 self.exchange(0.2)
         except BrokerError:
-            cause = 'it hung up; check tls, and try protocol = "3.1.1" for an old broker'
-        if self._connack is None or self._connack.is_failure:
-            self.close()
-            raise BrokerError(f"{self.name} refused the station: {self._connack or cause}.")
+            remedy = _OLDER_PROTOCOL if self._is_v5 else "if it keeps no retained messages, set retain = false"
+            cause = f"it hung up. Check tls and websocket_path; {remedy}"
+        if self._connack is not None and not self._connack.is_failure:
+            return
+        self.close()
+        refusal = f"{self.name} refused the station: {self._connack or cause}"
+        if self._connack == "Retain not supported":
+            raise RetainRefusedError(f"{refusal}.")
+        is_older = self._is_v5 and self._connack == "Unsupported protocol version"
+        raise BrokerError(f"{refusal}; {_OLDER_PROTOCOL}." if is_older else f"{refusal}.")
