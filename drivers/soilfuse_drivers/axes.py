@@ -28,9 +28,10 @@ def rebin(counts: Array, source: Array, target: Array, gain: float = 1.0) -> Arr
     """Counts on another axis, none made or lost. The source's true values are its own times `gain`."""
     if gain == 1 and np.array_equal(source, target):
         return counts.astype(np.float64)
-    lower, upper = band_edges(source)
-    low, high = band_edges(target)
-    return np.maximum(_areas(counts / (upper - lower), source, low / gain, high / gain, never_negative=True), 0.0)
+    bands = _bands(_key(source))
+    onto = bands if target is source else _bands(_key(target))
+    totals = _running_areas(counts / bands.widths, bands, onto.edges / gain, never_negative=True)
+    return np.maximum(onto.between_edges(totals), 0.0)
 
 
 def band_means(values: Array, source: Array, target: Array) -> Array:
@@ -80,33 +81,51 @@ def _band_weights(source_bytes: bytes, target_bytes: bytes) -> tuple[Array, Arra
     width = min(int((last - first).max()) + 4, len(source))  # a pixel's parabola draws on its neighbours too
     pixels = np.clip(first - 1, 0, len(source) - width)[:, None] + np.arange(width)
     # The areas are linear in the pixels. A comb whose teeth are `width` apart has one tooth in each band's reach.
-    combs = [_areas(1.0 * (np.arange(len(source)) % width == tooth), source, low, high) for tooth in range(width)]
+    bands, onto = _bands(source_bytes), _bands(target_bytes)
+    teeth = (1.0 * (np.arange(len(source)) % width == tooth) for tooth in range(width))
+    combs = [onto.between_edges(_running_areas(comb, bands, onto.edges)) for comb in teeth]
     weights = np.take_along_axis(np.column_stack(combs), pixels % width, axis=1)
     covered = weights.sum(axis=1, keepdims=True)
     is_nearest = pixels == np.interp(target, source, np.arange(len(source))).round()[:, None]
     return pixels, np.divide(weights, covered, out=1.0 * is_nearest, where=covered > 1e-6)
 
 
-def _areas(density: Array, axis: Array, low: Array, high: Array, never_negative: bool = False) -> Array:
-    """The area from each `low` to its `high`, under parabolas that keep each band's own area.
+class _Bands:
+    """What depends only on an axis. `edges` are all its bands' in order, and one that two share stands once."""
+
+    def __init__(self, lower: Array, upper: Array) -> None:
+        self.widths = upper - lower
+        self.edges = np.union1d(lower, upper)
+        self._lower_edges = np.searchsorted(self.edges, lower)
+        self.gaps = np.flatnonzero(upper[:-1] != lower[1:])  # the band before each
+        self.bands_below = np.searchsorted(upper, self.edges, "right").astype(np.float64)
+        self.share_of_the_next = self.widths[:-1] / (self.widths[1:] + self.widths[:-1])
+
+    def between_edges(self, running: Array) -> Array:
+        steps = running[1:] - running[:-1]
+        return np.asarray(steps[self._lower_edges] if len(self.gaps) else steps)
+
+
+@lru_cache(maxsize=32)
+def _bands(axis_bytes: bytes) -> _Bands:
+    return _Bands(*_band_edges(axis_bytes))
+
+
+def _running_areas(density: Array, bands: _Bands, up_to: Array, never_negative: bool = False) -> Array:
+    """The area below each of some rising values, under parabolas that keep each band's own area.
 
     Flat steps would blur a peak by an amount that depends on how the two axes happen to line up.
     """
-    lower, upper = band_edges(axis)
-    widths, before, after = upper - lower, density[:-1], density[1:]
-    between = (before * widths[1:] + after * widths[:-1]) / (widths[1:] + widths[:-1])
+    before, after = density[:-1], density[1:]
+    between = before + (after - before) * bands.share_of_the_next
     if never_negative:
         between = np.minimum(between, 3 * np.minimum(before, after))
-    touching = upper[:-1] == lower[1:]
-    left = np.concatenate([density[:1], np.where(touching, between, after)])
-    right = np.concatenate([np.where(touching, between, before), density[-1:]])
-    areas = density * widths
-    below = np.cumsum(areas) - areas
-    is_contiguous = np.array_equal(low[1:], high[:-1])
-    edges = np.append(low, high[-1] if is_contiguous else high)
-    band = np.maximum(np.searchsorted(lower, edges, "right") - 1, 0)
-    width = widths[band]
-    t = np.clip((edges - lower[band]) / width, 0, 1)
-    within = t * (density[band] * t * (3 - 2 * t) + (1 - t) * (left[band] * (1 - t) - right[band] * t))
-    totals = below[band] + width * within
-    return np.asarray(totals[-len(low) :] - totals[: len(low)])
+    left, right = np.concatenate([density[:1], between]), np.concatenate([between, density[-1:]])
+    left[bands.gaps + 1], right[bands.gaps] = density[bands.gaps + 1], density[bands.gaps]
+    areas = density * bands.widths
+    places = np.interp(up_to, bands.edges, bands.bands_below)
+    band = np.minimum(places.astype(np.intp), len(density) - 1)
+    rest = band + 1 - places  # the share of its band that lies above
+    mean, at_right = density[band], right[band] - density[band]
+    bulge = (1 - rest) * (at_right - rest * (left[band] - mean + at_right))
+    return np.asarray(areas.cumsum()[band] - bands.widths[band] * rest * (mean + bulge))

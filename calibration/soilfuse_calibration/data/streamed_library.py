@@ -1,6 +1,7 @@
 """A library whose spectra are read as they are needed, since a season's do not fit in memory."""
 
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -32,7 +33,9 @@ class StreamedLibrary:
         return replace(self.labels, ids=ids, spectra=self.read(rows), live_time_s=self.labels.live_time_s[rows])
 
     def blocks(self) -> Iterator[Library]:
-        return map(self.at, in_blocks(len(self)))
+        """The next is read while the caller works on this one, so the caller must read nothing else meanwhile."""
+        with ThreadPoolExecutor(1) as reader:
+            yield from reader.map(self.at, in_blocks(len(self)), buffersize=2)
 
     def whole(self) -> Library:
         spectra = np.empty((len(self), self.labels.layout.width))

@@ -32,7 +32,7 @@ class SpectrumRowReader:
         self._decimal = numbers.decimal_mark(sample, sheet.delimiter)
         self._are_adjacent = bands == list(range(bands[0], bands[-1] + 1))
         as_numbers = self._at_once(sheet.head[header][1], bands)
-        self._heading_numbers = np.empty(0) if as_numbers is None else as_numbers
+        self._heading_bytes = b"" if as_numbers is None else as_numbers.tobytes()
 
     def read(self, text_columns: list[int]) -> SpectrumRows:
         sheet, spool = self._sheet, Spool(len(self._bands) + len(self._other_numbers))
@@ -70,7 +70,7 @@ class SpectrumRowReader:
         *front, rest = line.split(delimiter, first)
         middle, *back = rest.rsplit(delimiter, width - first - count)
         values = numbers.parse_plain(middle, delimiter, self._decimal, count)
-        if values is None or np.array_equal(values, self._heading_numbers) or "".join(front).count('"') % 2:
+        if values is None or values.tobytes() == self._heading_bytes or "".join(front).count('"') % 2:
             return None
         cells = self._sheet.split((number, delimiter.join([*front, "0", *back])))[1]
         if len(cells) != width - count + 1:
