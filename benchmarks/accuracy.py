@@ -30,27 +30,35 @@ def fitted(rows, weights=None):
     return exported(model)
 
 
-def stopping_time(model, spectrum):
+def stopping_time(model, spectrum, attributes):
     """The live time at which a station with default settings stops, with a report from the XRF every second."""
     procedure, rate = Procedure(), spectrum[LAYOUT.columns("xrf")].sum()
     times = procedure.positions * np.arange(procedure.shortest_s, 91)
-    return times[times >= model.seconds_needed(0, rate, "fused", procedure.noise_share)].min(initial=270.0)
+    needed = model.seconds_needed(0, rate, "fused", procedure.noise_share, attributes)
+    return times[times >= needed].min(initial=270.0)
+
+
+def stopped_early(model, rows, attributes=()):
+    """Predictions, and their live times."""
+    seconds = np.array([[stopping_time(model, spectrum, attributes)] for spectrum in X[rows]])
+    short = np.vstack([rescan(spectrum[None], LAYOUT, time, RNG) for spectrum, time in zip(X[rows], seconds)])
+    return model.predict(short, seconds), list(seconds)
 
 
 def scanned(model, rows):
-    """Predictions at full time and with early stopping, and the latter's live times."""
-    seconds = np.array([[stopping_time(model, spectrum)] for spectrum in X[rows]])
-    short = np.vstack([rescan(spectrum[None], LAYOUT, time, RNG) for spectrum, time in zip(X[rows], seconds)])
-    return {"full": model.predict(X[rows]), "early": model.predict(short, seconds)}, seconds
+    return {"full": model.predict(X[rows]), "early": stopped_early(model, rows)[0]}
 
 
 def cross_validated(seed):
-    predictions, baseline, order, seconds = defaultdict(list), [], [], []
+    predictions, baseline, order, seconds = defaultdict(list), [], [], defaultdict(list)
     folds_rng = np.random.default_rng(seed)
     for folds in [k_folds(np.arange(len(X)), 5, folds_rng) for _ in range(3)]:
         for out in folds == np.arange(5)[:, None]:
             model = fitted(~out)
-            found, times = scanned(model, out)
+            found = {"full": model.predict(X[out])}
+            for name, attributes in (("early", ()), ("early, for exK", ["exK"])):
+                found[name], times = stopped_early(model, out, attributes)
+                seconds[name] += times
             for sensor, missing in (("visnir", "xrf"), ("xrf", "visnir")):
                 rows = X[out].copy()
                 rows[:, LAYOUT.columns(missing)] = np.nan
@@ -59,14 +67,14 @@ def cross_validated(seed):
                 predictions[name] += each
             baseline += list(FusedRegressor(LAYOUT, "tavares2021", "ls3").fit(X[~out], Y[~out]).predict(X[out]))
             order += list(np.flatnonzero(out))
-            seconds += list(times)
     ls3 = rmse(baseline, Y[order])
     row("3 × 5-fold", *DATA.attributes, "÷ LS3", "covered %", "rejected %")
     row("tavares2021 LS3", *ls3)
     for name, each in predictions.items():
         own = error(each, Y[order])
         row(name, *own, f"{geometric_mean(own / ls3):.4f}", covered(each, Y[order]), rejected(each))
-    print(f"Mean live time with early stopping: {np.mean(seconds):.1f} s\n")
+    for name, times in seconds.items():
+        print(f"Mean live time, {name}: {np.mean(times):.1f} s")
 
 
 def validation_ids():
@@ -82,9 +90,9 @@ def new_field():
         proposal = propose_from_library(StreamedLibrary.of(DATA.library).only(new), 10, None)
         old, chosen = np.flatnonzero(DATA.groups != field), np.sort([DATA.ids.index(each) for each in proposal.places])
         rest = np.setdiff1d(new, chosen)
-        before, _ = scanned(fitted(old), new)
+        before = scanned(fitted(old), new)
         both = np.r_[old, chosen]
-        after, _ = scanned(fitted(both, spiked_weights(np.isin(both, chosen))), rest)
+        after = scanned(fitted(both, spiked_weights(np.isin(both, chosen))), rest)
         for scan, each in after.items():
             row(field, scan, rejected(before[scan]), rejected(each), *error(each, Y[rest]), covered(each, Y[rest]))
         row(field, "the field's standard deviation", "", "", *Y[rest].std(axis=0))
