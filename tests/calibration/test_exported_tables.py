@@ -49,6 +49,7 @@ def test_the_id_and_the_attributes_are_found_among_a_labs_bookkeeping(table):
         "StartingDepth",
         "Ending Depth (in)",
         "producerId",
+        "OWNERID",
         "id.scan_c",
         "CLIENT",
         "Zip Code",
@@ -139,6 +140,9 @@ def test_the_depths_of_one_plot_are_different_samples(table):
         [*zip(*spectra_rows(NM, first="Wavelength"))],
         [["Exported spectra"], *zip(*spectra_rows(NM / 1000, first="Wavelength (µm)"))],
         [*zip(*spectra_rows(NM, first=""))],
+        [["", "wavelength", *IDS], *([row + 1, nm, *own] for row, (nm, own) in enumerate(zip(NM, REFLECTANCE.T)))],
+        [[*IDS, "nm"], ["-"] * 7, *([*own, nm] for nm, own in zip(NM, REFLECTANCE.T))],
+        [*zip(*spectra_rows([f"{nm:,.0f}" for nm in NM], first="Wavelength"))],
     ],
 )
 def test_each_way_of_exporting_spectra_gives_the_same_library(table, rows):

@@ -191,7 +191,7 @@ def _default_targets(columns: dict[str, Column], notes: list[str]) -> list[str]:
         texts = [text for _, text, _, _ in column.cells if not is_no_value(text)]
         is_measured = sum(map(is_amount, texts)) * 2 > len(texts) and not _counts_the_rows(texts)
         (targets if is_measured and may_be_attribute(name, column.unit, columns) else others).append(name)
-    if others:
+    if others := [name for name in others if not any(each.fullmatch(name) for each in COORDINATES.values())]:
         notes.append(f"Not taken as attributes: {listed(others)}. To use one, name it (`--targets`).")
     if readable := [name for name in targets if not columns[name].clash]:
         notes += [f"{columns[name].clash} Both are left out." for name in targets if name not in readable]

@@ -32,7 +32,7 @@ _NOT_AN_ATTRIBUTE = re.compile(
 _BOOKKEEPING_WORD = re.compile(
     r"id|uuid|no|nr|code|zip|phone|report|rpt|invoice|account|acct|order|version|date|year|month|acres|hectares|rack|tray"
     r"|client|customer|grower"
-    r"|\w*(num|number|nummer|depth)|(lab|sample|field|farm|client|cust|customer|grower|report|rpt|job)(id|no|nr)"
+    r"|\w*(num|number|nummer|depth)|(lab|sample|field|farm|client|cust|report|rpt|job|\w+er)(id|no|nr)"
 )
 _UNITS_IN_WORDS = {
     "percent": "%", "per cent": "%", "percentage": "%", "pct": "%", "prozent": "%", "parts per million": "ppm",

@@ -1,11 +1,13 @@
 """A table with one column for each sample, as ViewSpec exports it, turned so that it has one row for each."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import replace
-from itertools import chain, zip_longest
+from itertools import dropwhile, zip_longest
 
 import numpy as np
 
+from soilfuse_calibration.data.tables import numbers
 from soilfuse_calibration.data.tables.bands import Bands, spectra_among
 from soilfuse_calibration.data.tables.sheet import Sheet, clean
 from soilfuse_calibration.data.tables.workbook import MOST_CELLS
@@ -16,32 +18,53 @@ _UNIT = re.compile(r"\b(nm|µm|um|kev|ev|cm-1)\b", re.IGNORECASE)
 
 
 def turned_if_in_columns(sheet: Sheet) -> Sheet:
-    header = _row_of_ids(sheet)
-    if header is None:
+    place = next((place for place in _headed_as_an_axis(sheet) if _runs_down(sheet, *place)), None)
+    if place is None:
         return sheet
-    corner, *ids = clean(sheet.head[header][1])
-    rows = []
-    for number, cells in sheet.after(header):
-        sheet.check_width(number, cells, len(ids) + 1)
+    header, column = place
+    ids, rows = clean(sheet.head[header][1]), []
+    for number, cells in dropwhile(lambda row: not _has_a_number(row[1]), sheet.after(header)):  # a row of units
+        sheet.check_width(number, cells, len(ids))
         rows.append(cells)
         if len(rows) * len(ids) > MOST_CELLS:
             raise InputError(f"{sheet.name} has its spectra in columns, and over {MOST_CELLS:,} values. Split it.")
-    axis, *spectra = map(list, zip_longest(*chain([["id", *ids]], rows), fillvalue=""))
-    if unit := _UNIT.search(corner.replace("_", " ")):
-        axis[1:] = [f"{value} {unit[1]}" for value in axis[1:]]
-    turned = [(number, cells) for number, cells in enumerate([axis, *spectra], 1) if any(cells)]
+    columns = list(map(list, zip_longest(ids, *rows, fillvalue="")))
+    axis = _ungrouped(columns[column][1:], sheet)
+    if unit := _UNIT.search(ids[column].replace("_", " ")):
+        axis = [f"{value} {unit[1]}" for value in axis]
+    # R and pandas put their row numbers, with no heading, before the axis.
+    spectra = [cells for cells in columns[:column] if cells[0]] + columns[column + 1 :]
+    turned = [(number, cells) for number, cells in enumerate([["id", *axis], *spectra], 1) if any(cells)]
     return replace(sheet, name=f"{sheet.name} (with its columns as rows)", head=turned[:60], rest=iter(turned[60:]))
 
 
-def _row_of_ids(sheet: Sheet) -> int | None:
-    """The row above a first column that runs steadily one way, if that is headed as an axis or not at all."""
-    for bands in spectra_among([cells[0] for _, cells in sheet.head])[:1]:
-        if bands.columns[0] == 0 or not _is_steady(bands):
-            return None
-        above = clean(sheet.head[bands.columns[0] - 1][1])
-        if _AXIS_NAME.fullmatch(above[0]) or (not above[0] and not _has_an_axis(above)):
-            return bands.columns[0] - 1
-    return None
+def _headed_as_an_axis(sheet: Sheet) -> Iterator[tuple[int, int]]:
+    """The row and column of each such heading, down to the first row that has the bands across it."""
+    for row, (_, cells) in enumerate(sheet.head):
+        headings = clean(cells)
+        if _AXIS_NAME.fullmatch(headings[0]):  # the ids beside it may be numbers that look like bands
+            yield row, 0
+        if _has_an_axis(headings):
+            return
+        yield from ((row, column) for column, text in enumerate(headings) if column and _AXIS_NAME.fullmatch(text))
+        if not headings[0]:
+            yield row, 0
+
+
+def _runs_down(sheet: Sheet, header: int, column: int) -> bool:
+    rows = dropwhile(lambda cells: not _has_a_number(cells), (cells for _, cells in sheet.head[header + 1 :]))
+    below = _ungrouped(["".join(cells[column : column + 1]) for cells in rows], sheet)
+    return any(bands.columns[0] == 0 and _is_steady(bands) for bands in spectra_among(below)[:1])
+
+
+def _has_a_number(cells: list[str]) -> bool:
+    return any(map(numbers.is_number, cells))
+
+
+def _ungrouped(axis: list[str], sheet: Sheet) -> list[str]:
+    """The table's values tell whether 2,450 has a decimal comma."""
+    grouping = {".": ",", ",": ".", None: ""}[numbers.decimal_mark([*axis, *sheet.head[-1][1]], sheet.delimiter)]
+    return [cell.replace(grouping, "") for cell in axis]
 
 
 def _is_steady(bands: Bands) -> bool:
