@@ -124,6 +124,7 @@ def calibrate(
         new_group_scores=new_groups,
         bounds=bounds,
         set_aside=set_aside,
+        is_fitted=~held,
         dropped=ids[model.regressor_.outliers_].tolist(),
         area=area,
     )

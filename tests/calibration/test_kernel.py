@@ -26,7 +26,7 @@ from soilfuse_calibration.methods.kernel_blocks import (
 from soilfuse_calibration.methods.kernel_sum import KernelSum
 from soilfuse_calibration.methods.landmarks import choose_landmarks
 from soilfuse_calibration.methods.neighbours import Neighbours
-from soilfuse_calibration.methods.scales import Scales
+from soilfuse_calibration.methods.scales import Scales, _left_out
 from soilfuse_calibration.preprocessing.training import Training
 from soilfuse_calibration.uncertainty.reflectance_noise import library_noise
 from support.data import rmse
@@ -176,3 +176,34 @@ def test_the_librarys_noise_is_measured_and_allowed_for_up_to_the_recipes_limit(
     training = Training(Layout.of(nm), source("spectra", len(nm)), rows, np.ones(80))
     jitter = FieldScans(training, np.inf, 5e-4, 0).jitter(training.spectra)
     assert np.linalg.norm(jitter[:, 100]) / 0.3 == pytest.approx(min(2 * noise, 5e-4), rel=0.2)
+
+
+def test_a_rare_kind_of_soil_keeps_its_landmarks_and_copies_take_none():
+    rows, causes = soils(100, 0)
+    rare = 0.3 * np.exp(np.random.default_rng(1).normal(0, 0.2, (10, len(BANDS))))
+    training = Training(LAYOUT, SPECTRA, np.vstack([rare, rows, rows, rows]), np.ones(310))
+    landmarks = choose_landmarks(training, 80, 0)
+    assert set(range(10)) <= set(landmarks) and len(set((landmarks[10:] - 10) % len(causes))) == 70
+
+
+def test_no_kernel_predicts_a_left_out_value_that_is_pure_noise():
+    centred = np.random.default_rng(0).normal(size=(30, 200))
+    centred -= centred.mean(axis=0)
+    noise = NOISE[:30, None]
+    assert rmse(_left_out(centred @ centred.T / 200, noise), noise)[0] > 0.85 * noise.std()
+
+
+@pytest.mark.parametrize("zeros", [0.6, 0.8, 0.92])
+def test_a_log_of_mostly_zeros_stays_unbiased(zeros):
+    (rows, causes), (new, _) = soils(100, 0), soils(400, 2)
+    amounts = np.exp(causes[:, 0] + NOISE[:100])
+    amounts = np.maximum(amounts - np.quantile(amounts, zeros), 0)
+    model = FusedRegressor(LAYOUT, msgspec.structs.replace(load_recipe("auto"), scales=("log",))).fit(rows, amounts)
+    assert 0.3 < model.predict(new).mean() / amounts.mean() < 1.5
+
+
+def test_an_attribute_at_its_detection_limit_in_all_but_one_soil_costs_the_others_nothing(tmp_path):
+    rows, causes = soils(40, 0)
+    targets = np.column_stack([causes[:, 0], [0.4, *[0.05] * 39]])
+    save_model(SoilModel(LAYOUT, repeats=1).fit(rows, targets), path := tmp_path / "m.onnx")
+    assert [bool(each.skilled) for each in Model.load(path).info.attributes] == [True, False]

@@ -93,13 +93,10 @@ class VariablesBlock:
 
 
 class RadialBlock:
-    """Matérn, on the leading principal components, which keeps the graph small. The length is the samples' spread.
-
-    Each component is divided by the root of its deviation, or the first two would decide every distance.
-    """
+    """Matérn, on the leading principal components, which keeps the graph small. The length is the samples' spread."""
 
     def __init__(self, training: Training, components: Components, landmarks: Array) -> None:
-        scores = components.term @ (components.axes * components.variances**-0.25)
+        scores = components.half_whitened()
         self._scores, self._length = training.values(scores), np.sqrt(np.sqrt(components.variances).sum())
         self.term, self.centre = self._kernel(scores, landmarks), np.zeros(len(landmarks))
 
@@ -129,6 +126,10 @@ class Components:
     def of(cls, training: Training, term: Expr) -> Components:
         rows = training.values(term)[:: -(-len(training.rows) // _ROWS_FOR_COMPONENTS)]
         return cls(term, *principal_axes(rows, _COMPONENTS, np.ones(len(rows)))[1:])
+
+    def half_whitened(self) -> Expr:
+        """Each is divided by the root of its deviation, or the first two would decide every distance."""
+        return self.term @ (self.axes * self.variances**-0.25)
 
 
 def whitened_block(training: Training, components: Components, landmarks: Array) -> Block:

@@ -2,7 +2,8 @@
 
 Linear blocks fold into coefficients. Radial ones compare a sample with the landmarks. While every training sample is
 a landmark the fit is exact. Past that, all samples still count, through the subset of regressors (Rasmussen and
-Williams 2006, section 8.3.1), and the model grows no larger.
+Williams 2006, section 8.3.1), and the model grows no larger. What the landmarks cannot express of the other samples
+counts as their noise (Snelson and Ghahramani 2006).
 """
 
 from collections.abc import Iterator, Sequence
@@ -58,29 +59,36 @@ class KernelSum:
     def _solve_on_landmarks(self, moves: Sequence[Array]) -> tuple[Array, Array]:
         """As `_solve_exactly`. Only one fold is predicted, which in a large library is hundreds of samples."""
         normal = self._among_landmarks()
+        weights = self._weights_beside_landmarks(normal)
         normal *= self._noises[:, None, None]
         right = np.zeros(normal.shape[:2])
         is_out = self._task.folds % 10 == 0
-        self._add_samples(np.flatnonzero(~is_out), normal, right)
+        self._add_samples(np.flatnonzero(~is_out), weights, normal, right)
         without = np.array([solve(cholesky(matrix.copy()), own) for matrix, own in zip(normal, right)])
         out_of_fold = np.full_like(self._targets, np.nan)
         for rows, kernels in self._kernels(np.flatnonzero(is_out)):
             out_of_fold[:, rows] = np.vecdot(kernels, without[:, None])
-        self._add_samples(np.flatnonzero(is_out), normal, right)
+        self._add_samples(np.flatnonzero(is_out), weights, normal, right)
         duals = [
             [solve(cholesky(matrix + moved.T @ moved), own) for matrix, moved, own in zip(normal, each, right)]
             for each in moves
         ]
         return np.array(duals), out_of_fold
 
-    def _add_samples(self, samples: Array, normal: Array, right: Array) -> None:
+    def _weights_beside_landmarks(self, among: Array) -> Array:
+        """(attributes, samples). A sample is taken to be as unlike the landmarks as each of them is unlike the rest."""
+        unexpressed = np.array([np.mean(1 / inverse_of(kernel.copy())[0].diagonal()) for kernel in among])
+        is_other = ~np.isin(np.arange(len(self._sample_weights)), self._landmarks)
+        return np.asarray(1 / (1 / self._sample_weights + np.outer(unexpressed / self._noises, is_other)))
+
+    def _add_samples(self, samples: Array, weights: Array, normal: Array, right: Array) -> None:
         """To each attribute's normal equations."""
         for rows, kernels in self._kernels(samples):
-            roots = np.sqrt(self._sample_weights[rows])
-            kernels *= roots[:, None]
+            roots = np.sqrt(weights[:, rows])
+            kernels *= roots[:, :, None]
             for attribute, kernel in enumerate(kernels):
                 normal[attribute] += kernel.T @ kernel
-                right[attribute] += (self._targets[attribute, rows] * roots) @ kernel
+                right[attribute] += (self._targets[attribute, rows] * roots[attribute]) @ kernel
 
     def _among_landmarks(self) -> Array:
         among = np.empty((len(self._targets), len(self._landmarks), len(self._landmarks)))

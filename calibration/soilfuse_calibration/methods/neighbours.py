@@ -32,7 +32,7 @@ class Neighbours:
     def fit(cls, task: Task, member: Member) -> Neighbours:
         rows = _some(np.arange(len(task.targets)), _MOST_SAMPLES)
         estimates = task.training.values_at(member.formula.expression(), rows)
-        reach = _REACH * np.maximum(task.targets.std(axis=0), 1e-150)
+        reach = _REACH * np.maximum(task.targets.std(axis=0), 1e-9 * np.abs(task.targets.mean(axis=0)) + 1e-150)
         knots = np.linspace(estimates.min(axis=0) - reach, estimates.max(axis=0) + reach, _KNOTS)
         weights = task.training.weights[rows]
         means = _local_means(knots, estimates, task.targets[rows], reach, weights)

@@ -20,6 +20,7 @@ POWERS: dict[ScaleName, float] = {"raw": 1.0, "root": 0.5, "log": 0.01}  # as go
 _OFFSET = 0.05  # of the mean, so that a lab value of zero has a logarithm
 _CURVED_UP_TO = 0.9
 _NEARLY_RAW = 0.85  # so slight a curve gains nothing, and would spoil a very precise straight line
+_INTERCEPT = 100.0  # as a constant kernel; without it, the others' mean would give a left-out value away
 _NOISES = np.geomspace(1e-4, 1, 9)
 
 
@@ -34,10 +35,11 @@ class Scales:
 
     @classmethod
     def of(cls, targets: Array, powers: Array) -> Scales:
-        """An attribute that goes below zero stays raw."""
-        is_curved = (powers < _NEARLY_RAW) & (targets.min(axis=0) >= 0) & (targets.max(axis=0) > 0)
+        """An attribute stays raw if it goes below zero, or if nearly all its values are its lowest, a lab's limit."""
+        lowest, decile = np.quantile(targets, [0, _CURVED_UP_TO], axis=0)
+        is_curved = (powers < _NEARLY_RAW) & (lowest >= 0) & (decile > lowest)
         unit = np.where(is_curved, targets.mean(axis=0), 1.0)
-        low, high = np.where(is_curved, np.quantile(targets / unit + _OFFSET, [0, _CURVED_UP_TO], axis=0), 1.0)
+        low, high = np.where(is_curved, np.array([lowest, decile]) / unit + _OFFSET, 1.0)
         return cls(np.where(is_curved, powers, 1.0), unit, low, high)
 
     @classmethod
@@ -65,8 +67,17 @@ class Scales:
         return evaluate([self.in_lab_units(given)], {given: scaled})[0]
 
     def bias(self, predictions: Array, targets: Array) -> Array:
-        """How far the mean on a curved scale lies below the mean in the lab's units, given the errors on it."""
-        return np.asarray((1 - self.power) * np.nanmean((predictions - targets) ** 2, axis=0) / 2)
+        """How far the mean on a curved scale lies below the mean in the lab's units, given the errors on it.
+
+        The formula for normal errors is far too large where most values are zero, so the shortfall seen limits it.
+        """
+        is_known = np.isfinite(predictions).all(axis=1)
+        predictions, targets = predictions[is_known], targets[is_known]
+        if_normal = (1 - self.power) * np.mean((predictions - targets) ** 2, axis=0) / 2
+        plain, raised, true = (
+            self.values_in_lab_units(each).mean(axis=0) for each in (predictions, predictions + if_normal, targets)
+        )
+        return np.asarray(if_normal * np.clip((true - plain) / np.maximum(raised - plain, 1e-300), 0, 1))
 
     def errors_in_lab_units(self, predictions: Array, targets: Array) -> Array:
         """Each attribute's RMSE, from scaled values of both."""
@@ -93,7 +104,7 @@ def weighed_powers(names: Sequence[ScaleName], targets: Array, kernels: Iterable
 
 def _left_out(kernel: Array, targets: Array) -> Array:
     """In closed form, and with the noise that suits each column best."""
-    strengths, directions = np.linalg.eigh(kernel)
+    strengths, directions = np.linalg.eigh(kernel + _INTERCEPT * kernel.diagonal().mean())
     inverses = 1 / (np.maximum(strengths, 0) + _NOISES[:, None])
     along = directions.T @ (targets - targets.mean(axis=0))
     residuals = directions @ (along * inverses[:, :, None]) / (inverses @ directions.T**2)[:, :, None]

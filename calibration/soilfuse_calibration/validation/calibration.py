@@ -47,6 +47,7 @@ class Calibration:
     new_group_scores: dict[str, Scores]
     bounds: tuple[Array, Array]
     set_aside: Array  # which lab values are gross errors
+    is_fitted: Array  # which lab values the model has seen
     dropped: list[str]
     area: Area | None
 
@@ -137,7 +138,7 @@ class Calibration:
         data = self.data
         return b"".join(
             lab_mark(sample, value)
-            for sample, values in zip(data.ids, data.samples.targets.tolist())
+            for sample, values in zip(data.ids, np.where(self.is_fitted, data.samples.targets, np.nan).tolist())
             if len(data.ids) <= _MOST_MARKED_SAMPLES or sample in data.local
             for value in filter(isfinite, values)
         )
