@@ -59,8 +59,10 @@ def test_an_attributes_name_stays_text_in_home_assistant():
     attributes = dict.fromkeys(names, AttributeInfo("", "kernel", True, None))
     model = ModelSummary("m", "auto", ("visnir",), [], "dried", False, "", 0.0, attributes)
     device = json.loads(discovery(Info(station="Pi 1", version="1", instruments={}, models={"station": model}), "r/"))
-    states = shown(device, {"r/latest": {"values": dict(zip(names, (1.5, 2.5, 3.5)))}, "r/state": {}})
+    states = shown(device, {"r/latest": {"values": dict(zip(names, (1.5, 2.5, 3.5))), "units": {}}, "r/state": {}})
     assert [states[name] for name in names] == ["1.5", "2.5", "3.5", "None"]
+    in_another_unit = {"r/latest": {"values": {"items": 250.0}, "units": {"items": "g/kg"}}, "r/state": {}}
+    assert shown(device, in_another_unit)["items"] == "None"
     assert all(re.fullmatch(r"[a-z0-9_]+", entity["unique_id"]) for entity in device["components"].values())
 
 

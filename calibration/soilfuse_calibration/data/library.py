@@ -73,7 +73,12 @@ class Library:
 
     def onto(self, layout: Layout) -> Library:
         """The same samples on another layout's axes. A sensor that this library lacks is NaN."""
-        if (layout.wavelengths_nm, layout.energies_kev) == (self.layout.wavelengths_nm, self.layout.energies_kev):
+        order = self.layout.beams_as_in(layout)
+        has_its_axes = (layout.wavelengths_nm, layout.energies_kev) == (
+            self.layout.wavelengths_nm,
+            self.layout.energies_kev,
+        )
+        if has_its_axes and order == sorted(order):
             return replace(self, layout=layout)
         spectra = np.full((len(self.ids), layout.width), np.nan)
         live_time_s = np.full((len(self.ids), len(layout.beams)), np.nan)
@@ -86,9 +91,9 @@ class Library:
                     f"The model takes {len(layout.beams)} XRF beams, and {self.name} holds {len(self.layout.beams)}. "
                     "Give one --xrf table for each, in the order used to calibrate."
                 )
-            live_time_s = self.live_time_s
+            live_time_s = self.live_time_s[:, order]
         for sensor in shared:
-            for (own, source), (columns, target) in zip(self.layout.parts(sensor), layout.parts(sensor)):
+            for (own, source), (columns, target) in zip(self.layout.parts_as_in(layout, sensor), layout.parts(sensor)):
                 check_coverage(sensor, source, target, self.name)
                 if np.array_equal(source, target):
                     spectra[:, columns] = self.spectra[:, own]

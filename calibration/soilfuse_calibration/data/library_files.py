@@ -87,7 +87,7 @@ class SpectraFiles:
             raise InputError("No spectra were given. Give --visnir, --xrf or both.")
         if self.beams and len(self.beams) != len(self.xrf):
             raise InputError(
-                f"There are {len(self.beams)} --beam options for {len(self.xrf)} --xrf tables. "
+                f"The counts of --beam and --xrf differ: {len(self.beams)} and {len(self.xrf)}. "
                 "Give one for each, in the same order."
             )
         parts: list[StreamedLibrary] = []

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -26,7 +27,7 @@ def stacked(sources: Sequence[StreamedLibrary]) -> StreamedLibrary:
     parts = [source.labels for source in sources]
     _check_ids_differ(parts)
     layout = _common_layout(parts)
-    sources = [source.onto(layout) for source in sources]
+    sources = [_with_live_times(source).onto(layout) for source in sources]
     starts = np.cumsum([0, *map(len, sources)])
 
     def read(rows: Array) -> Array:
@@ -52,6 +53,13 @@ def stacked(sources: Sequence[StreamedLibrary]) -> StreamedLibrary:
         places={sample: place for part in parts for sample, place in part.places.items()},
     )
     return StreamedLibrary(labels, read)
+
+
+def _with_live_times(source: StreamedLibrary) -> StreamedLibrary:
+    """A scan that states none took its own table's time, which may not be the first table's."""
+    usual = [beam.duration_s if beam else np.nan for beam in source.labels.layout.beams]
+    stated = source.labels.live_time_s
+    return replace(source, labels=replace(source.labels, live_time_s=np.where(np.isnan(stated), usual, stated)))
 
 
 def _check_ids_differ(parts: Sequence[Library]) -> None:
@@ -90,7 +98,7 @@ def _common_wavelengths(parts: Sequence[Library]) -> Array:
 
 
 def _common_energies(parts: Sequence[Library], beam: int) -> Array:
-    energies, *others = (part.layout.parts("xrf")[beam][1] for part in parts)
+    energies, *others = (part.layout.parts_as_in(parts[0].layout, "xrf")[beam][1] for part in parts)
     for own in others:
         if not covers_energies(own, energies, None):
             energies = _enough(energies[(energies >= own[0]) & (energies <= own[-1])], parts, "energies")
@@ -105,7 +113,8 @@ def _enough(axis: Array, parts: Sequence[Library], what: str) -> Array:
 
 
 def _beam(parts: Sequence[Library], number: int) -> Beam | None:
-    stated = [(part.name, beam) for part in parts if (beam := part.layout.beams[number])]
+    beams = (part.layout.beams[part.layout.beams_as_in(parts[0].layout)[number]] for part in parts)
+    stated = [(part.name, beam) for part, beam in zip(parts, beams) if beam]
     for name, beam in stated:
         if not same_setting(stated[0][1], beam):
             raise InputError(
@@ -120,7 +129,7 @@ def _what_is_cut(part: Library, layout: Layout) -> list[str]:
         name, unit = SENSOR_NAMES[sensor], "nm" if sensor == "visnir" else "keV"
         if sensor not in layout.sensors:
             notes.append(f"{part.name}: its {name} is not used, since not every source has one.")
-        for (_, own), (_, common) in zip(part.layout.parts(sensor), layout.parts(sensor)):
+        for (_, own), (_, common) in zip(part.layout.parts_as_in(layout, sensor), layout.parts(sensor)):
             if len(uncovered(common, own)):
                 notes.append(
                     f"{part.name}: its {name} is cut to what every source covers, {common[0]:g}–{common[-1]:g} {unit}."

@@ -51,8 +51,9 @@ class StreamedLibrary:
     def onto(self, layout: Layout) -> StreamedLibrary:
         """The same samples on another layout's axes. If they do not cover those, it raises at once."""
         self.at(np.arange(0)).onto(layout)
-        has_beams = len(self.labels.layout.beams) == len(layout.beams)
-        live_time_s = self.labels.live_time_s if has_beams else np.full((len(self), len(layout.beams)), np.nan)
+        live_time_s = np.full((len(self), len(layout.beams)), np.nan)
+        if len(self.labels.layout.beams) == len(layout.beams):
+            live_time_s = self.labels.live_time_s[:, self.labels.layout.beams_as_in(layout)]
         labels = replace(self.labels, layout=layout, live_time_s=live_time_s)
         return StreamedLibrary(labels, lambda rows: self.at(rows).onto(layout).spectra)
 

@@ -101,8 +101,8 @@ class _Reading:
         rejected = [sample for sample, row in zip(old.ids, distances[:, own]) if (row > 1).any()]
         if 2 * len(rejected) > len(old.ids):
             raise InputError(
-                f"The model rejects the old scans of {listed(rejected, 5)}. Give the scans from the library's own "
-                "instrument as the old ones, and use soils like the library's."
+                f"The model rejects the old scans of {listed(rejected, 5)}. As the old ones, give scans from the "
+                "instrument that this model is for, and use soils like the library's."
             )
 
     def _run(self, rows: Array, live_time_s: Array | None = None) -> Answers:

@@ -55,7 +55,7 @@ class Standards:
         is_lone = own > max(_LONE_TIMES_THE_USUAL * np.median(own), _LONE_SHARE_OF_THE_SPREAD * spread)
         if (distances[moved, partners[moved]] ** 2).sum() < _BETTER_SWAPPED * (own[moved] ** 2).sum():
             pairs = listed([f"the new {ids[row]} is like the old {ids[partners[row]]}" for row in moved], 4)
-            cause = f"{pairs}. Correct their ids"
+            cause = f"{pairs}. At least two of those seem swapped, so check their ids against the bags"
         elif np.median(own) > _MOST_OF_THE_SPREAD * spread:
             cause = "they differ as much from their own old scans as from each other. Use soils that are unlike"
         elif is_lone.any():

@@ -35,7 +35,7 @@ class RejectionTally:
         self._rejected.update(rejecting_sensors(flags))
 
     def advice(self) -> str | None:
-        """Strange soil is strange to both sensors. With one sensor, only a known soil can tell the two causes apart."""
+        """Strange soil is strange to the XRF only if it is to both sensors, but moisture upsets the vis-NIR alone."""
         shares = {sensor: self._rejected[sensor] / n for sensor, n in self._scanned.items() if n >= FEWEST_SAMPLES}
         for sensor, share in shares.items():
             others = [other for other in shares if other != sensor]
@@ -43,9 +43,12 @@ class RejectionTally:
                 continue
             evidence = f"Nearly every soil is unlike the library to the {SENSOR_NAMES[sensor]}"
             if others:
-                return f"{evidence}, but not to the {SENSOR_NAMES[others[0]]}. {changed_instrument_advice(sensor)}"
+                evidence += f", but not to the {SENSOR_NAMES[others[0]]}"
+            if others and sensor == "xrf":
+                return f"{evidence}. {changed_instrument_advice(sensor)}"
             return (
-                f"{evidence}. Scan a dry library soil again. If that is rejected too, the cause is not the soil. "
+                f"{evidence}. The soil may be moist, or of another kind. Scan a dry library soil again. "
+                "If that is rejected too, the cause is not the soil. "
                 f"{changed_instrument_advice(sensor)}"
             )
         return None

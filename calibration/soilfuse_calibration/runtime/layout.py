@@ -59,6 +59,17 @@ class Layout(msgspec.Struct, frozen=True, dict=True):
         """The columns and axis of the vis-NIR spectrum, or of each beam."""
         return self._parts[1:] if sensor == "xrf" else self._parts[: bool(self.wavelengths_nm)]
 
+    def beams_as_in(self, other: Layout) -> list[int]:
+        """The numbers of its beams in the other's order, where both have the same voltages in different orders."""
+        own, wanted = ([round(beam.voltage_kv) for beam in each.beams if beam] for each in (self, other))
+        is_reordered = sorted(own) == sorted(wanted) and len(set(own)) == len(self.beams) == len(other.beams)
+        return [own.index(voltage) for voltage in wanted] if is_reordered else list(range(len(self.beams)))
+
+    def parts_as_in(self, other: Layout, sensor: Sensor) -> list[tuple[slice, Array]]:
+        """As `parts`, in the order of the other's beams."""
+        parts = self.parts(sensor)
+        return [parts[number] for number in self.beams_as_in(other)] if sensor == "xrf" else parts
+
     def columns(self, sensor: Sensor) -> slice:
         """All of one sensor's columns."""
         split = len(self.wavelengths_nm)

@@ -115,6 +115,7 @@ def training_part(data: TrainingSet, held: Array) -> tuple[Array, Samples]:
             raise InputError(
                 f"The validation leaves {left} samples of {name} to calibrate on, and it needs {FEWEST_SAMPLES}."
                 if held.any()
-                else f"{name} has lab values for only {left} different soils, and needs {FEWEST_SAMPLES}."
+                else f"{name} has lab values for only {left} different soils, and needs {FEWEST_SAMPLES}. "
+                "Samples with alike spectra and the very same lab values count as one soil."
             )
     return np.flatnonzero(is_used), training

@@ -1,5 +1,6 @@
 """A finished model's answers, set against new lab values."""
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -20,7 +21,7 @@ from soilfuse_calibration.runtime.model import Model
 from soilfuse_calibration.runtime.model_info import Attribute, lab_mark
 from soilfuse_calibration.runtime.notes import listed
 from soilfuse_drivers.errors import InputError
-from soilfuse_drivers.scans import Array
+from soilfuse_drivers.scans import SENSOR_NAMES, Array, Sensor
 
 _ENDINGS = ("_measured", "", "_lo", "_hi", "_extrapolated", "_residual")
 _FEWEST_FOR_A_SPREAD = 3
@@ -128,10 +129,11 @@ def score_library(model: Model, library: StreamedLibrary, lab: Lab, library_fiel
         raise InputError(f"No sample in {named.name} has a lab value of {listed([each.name for each in attributes])}.")
     places = {own: named.places[sample] for own, sample in zip(library.labels.ids, named.ids) if sample in named.places}
     library = replace(library, labels=replace(library.labels, places=places)).only(np.array(rows))
-    outcomes, qualities, flags = Outcomes(), [], []
+    outcomes, qualities, flags, lacking = Outcomes(), [], [], Counter[Sensor]()
     answers = np.empty((3, len(rows), len(attributes)))
     for row, (_, each) in enumerate(predictions_of(model, library, library_fields)):
         outcomes.add(each)
+        lacking.update(set(model.layout.sensors) - set(each.sensors))
         qualities.append(each.quality)
         flags.append(";".join(each.flags))
         for answer, own in zip(answers, (each.values | each.extrapolated, each.lo, each.hi)):
@@ -142,6 +144,10 @@ def score_library(model: Model, library: StreamedLibrary, lab: Lab, library_fiel
     if not scoring.scores:
         raise InputError(" ".join([f"No sample in {named.name} has a usable scan.", *notes[:5]]))
     notes += _doubts_of_units(scoring)
+    notes += [
+        f"{count} samples have no usable {SENSOR_NAMES[sensor]} scan. The expected RMSE is for samples that have one."
+        for sensor, count in lacking.items()
+    ]
     return scoring
 
 
@@ -171,7 +177,7 @@ def _in_the_models_units(model: Model, lab: Lab, notes: list[str]) -> tuple[list
             "Give a column the model's name with --rename OLD=NEW."
         )
     if lacking := [each.name for each in model.info.attributes if each not in attributes]:
-        notes.append(f"The lab gives no {listed(lacking, 30)}. For a column under another name, add --rename OLD=NEW.")
+        notes.append(f"Not scored: {listed(lacking, 30)}. For a column under another name, add --rename OLD=NEW.")
     return attributes, np.column_stack(values)
 
 

@@ -197,3 +197,5 @@ def _print_summary(calibration: Calibration) -> None:
         o.print_notes([f"Dropped from the fit as outliers: {listed(calibration.dropped, 50)}."])
     print(lead(calibration))
     print_scores(summary_rows(calibration), left_out_if_narrow=("RMSE %", "RPIQ", "Improvement %", "Bias", "n"))
+    if not any(attribute.skilled for attribute in calibration.model.attributes_):
+        print("Every attribute is withheld, so this model gives no values. It needs more, or more varied, samples.")

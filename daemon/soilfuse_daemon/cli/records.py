@@ -69,6 +69,10 @@ def lab(
     withdraw: Annotated[
         list[str] | None, Option(metavar="ID", help="Stop using this sample's lab values. They are kept.")
     ] = None,
+    withdraw_attribute: Annotated[
+        list[str] | None, Option(metavar="A", help="Stop using this column's lab values. They are kept.")
+    ] = None,
+    rename: o.Rename = None,
     sheet: o.Sheet = None,
     ids: o.Ids = None,
     state: o.State = None,
@@ -81,7 +85,7 @@ def lab(
     from soilfuse_daemon.prediction.resolver import Resolver
     from soilfuse_daemon.store import Store
 
-    if not (files or withdraw):
+    if not (files or withdraw or withdraw_attribute):
         raise InputError("Give the lab's file, or a sample to --withdraw.")
     units, methods = o.pairs(unit, "--unit", "Clay=g/kg"), o.pairs(method, "--method", "pH=CaCl2")
     stated = Stated(units, methods, checked_depth(depth) if depth else "")
@@ -89,10 +93,12 @@ def lab(
         intake = LabIntake(store, job)
         for sample in withdraw or ():
             print(f"The {intake.withdraw(sample)} lab values of {sample} are withdrawn.")
+        for attribute in withdraw_attribute or ():
+            print(f"The {intake.withdraw_attribute(attribute)} lab values of {attribute} are withdrawn.")
         if files:
-            with o.id_columns(ids) as id_columns:
-                names, known = targets.split(",") if targets else None, intake.known_ids()
-                batches = [read_lab(file, names, None, sheet, id_columns, known) for file in files]
+            with o.id_columns(ids) as id_columns, o.renaming(rename) as renaming:
+                names, known = targets.split(",") if targets else None, intake.telling_ids()
+                batches = [read_lab(file, names, None, sheet, id_columns, known, renaming) for file in files]
             receipt = intake.take(batches, stated)
             Resolver(store).resolve_all()
             o.print_notes(receipt.notes)

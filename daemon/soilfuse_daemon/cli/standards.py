@@ -42,7 +42,7 @@ def transfer_rows(old: Model, moved: Transfer) -> list[dict[str, str]]:
             "After": number(moved.gaps_after[attribute.name]),
             "Old RMSE": number(own.rmse) if (own := old.info.scores.get(attribute.name)) else "",
             "Expected RMSE": number(own.rmse) if (own := new.scores.get(attribute.name)) else "",
-            "Verdict": "" if new.layout.heads[0] in attribute.skilled else "withheld",
+            "Verdict": "kept" if new.layout.heads[0] in attribute.skilled else "withheld",
         }
         for attribute in new.attributes
     ]

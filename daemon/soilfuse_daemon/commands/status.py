@@ -12,7 +12,7 @@ from soilfuse_daemon.acquisition.stationary.checks import CHECK_NAMES, Scheduled
 from soilfuse_daemon.core.config import Config
 from soilfuse_daemon.core.dialogue import Dialogue
 from soilfuse_daemon.core.events import Events
-from soilfuse_daemon.core.messages import Activity, Info, Mode, Notice, State
+from soilfuse_daemon.core.messages import Activity, Info, Mode, Notice, State, XrayState
 from soilfuse_daemon.core.turns import Turns
 from soilfuse_daemon.instruments.attached import Instruments
 from soilfuse_daemon.instruments.xrays import MAY_BE_ON
@@ -38,8 +38,11 @@ class StatusReport:
     waiting: WaitingSamples
     instance: str = field(default_factory=lambda: secrets.token_hex(4))
 
+    def xrays(self) -> XrayState:
+        return self.instruments.xrays.shown() if self.instruments.xrays else "off"
+
     def state(self) -> State:
-        dialogue, waiting_for, xrays = self.turns.dialogue, self._waiting_for(), self.instruments.xrays
+        dialogue, waiting_for = self.turns.dialogue, self._waiting_for()
         prompt = dialogue.prompt if dialogue else None
         backlog, held = self.store.outbox.counts()
         stream = self.store.settings.stream
@@ -51,7 +54,7 @@ class StatusReport:
             station=self.config.station,
             instance=self.instance,
             state="waiting" if prompt else self._activity(dialogue, waiting_for),
-            xrays=xrays.shown() if xrays else "off",
+            xrays=self.xrays(),
             job=self.store.settings.job,
             doing=dialogue.doing if dialogue else "",
             progress=dialogue.progress if dialogue else None,

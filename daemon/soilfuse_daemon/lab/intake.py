@@ -12,7 +12,9 @@ from soilfuse_calibration.runtime.area import Place
 from soilfuse_calibration.runtime.notes import listed
 from soilfuse_daemon.core.messages import timestamp
 from soilfuse_daemon.lab.agreement import disagreement, in_line_with
-from soilfuse_daemon.lab.inventory import awaited, named_jobs
+from soilfuse_daemon.lab.depths import checked_depth
+from soilfuse_daemon.lab.inventory import awaited, named_jobs, samples_of
+from soilfuse_daemon.lab.methods import method_in
 from soilfuse_daemon.prediction import rules
 from soilfuse_daemon.store import Store
 from soilfuse_daemon.store.lab_values import LabValue
@@ -38,6 +40,7 @@ class Receipt:
     joined: dict[str, set[str]] = field(default_factory=dict)
     attributes: list[str] = field(default_factory=list)
     added: int = 0
+    restated: int = 0
     corrections: list[str] = field(default_factory=list)
     unmatched: list[str] = field(default_factory=list)
     placed: int = 0
@@ -48,6 +51,8 @@ class Receipt:
         lines = [f"Samples joined: {joined}. {self.added} values are new, of {listed(self.attributes, 30)}."]
         if self.corrections:
             lines.append(f"{len(self.corrections)} replace earlier ones, which are kept: {listed(self.corrections)}.")
+        if self.restated:
+            lines.append(f"{self.restated} keep their numbers, and have another unit, method or depth.")
         if self.placed:
             lines.append(f"{self.placed} samples had no position, and now have the table's.")
         if self.unmatched:
@@ -68,9 +73,18 @@ class LabIntake:
         self._store = store
         self._ids = {name: store.jobs.sample_ids(name) for name in named_jobs(store, job)}
         self._waypoints = {name: store.places.waypoints(name) for name in self._ids}
+        self._numbered_points = {
+            (job, sample)
+            for job, ids in self._ids.items()
+            for sample in filter(str.isdecimal, ids - {each.id for each in samples_of(store, job)})
+        }
 
     def known_ids(self) -> set[str]:
         return {name for job, ids in self._ids.items() for sample in ids for name in (sample, f"{job}/{sample}")}
+
+    def telling_ids(self) -> set[str]:
+        """Those that show a column to hold the ids. Any small number is some point's of a numbered track."""
+        return self.known_ids() - {sample for _, sample in self._numbered_points}
 
     def take(self, batches: Sequence[Lab], stated: Stated) -> Receipt:
         """All values that join a sample, or none. A later batch's replace an earlier one's."""
@@ -95,6 +109,15 @@ class LabIntake:
             raise InputError(f"No sample {name} has lab values. See the list of samples (`soilfuse samples`).")
         return count
 
+    def withdraw_attribute(self, attribute: str) -> int:
+        """Returns how many values it had."""
+        values = [each for job in self._ids for each in self._standing(job, attribute)]
+        if not values:
+            names = dict.fromkeys(each.attribute for job in self._ids for each in self._store.lab.of(job))
+            raise InputError(f'No lab values are named "{attribute}". There are {listed(names, 30) or "none"}.')
+        with self._store.transaction():
+            return sum(self._store.lab.withdraw(each.job, each.sample, each.attribute) for each in values)
+
     def _take(self, lab: Lab, stated: Stated, receipt: Receipt) -> None:
         keys = {name: key for name in lab.ids if (key := self._find(name))}
         unmatched = [name for name in lab.ids if name not in keys]
@@ -107,6 +130,11 @@ class LabIntake:
             )
         if len(set(keys.values())) < len(keys):
             raise InputError("The batch names a sample both by its id and as job/id. Keep one row.")
+        if lab.guessed_ids and 2 * len(self._numbered_points.intersection(keys.values())) > len(keys):
+            raise InputError(
+                f'The numbers under "{lab.guessed_ids[0]}" match survey points where no bag was marked, perhaps by '
+                "chance. Name the column of the bags' ids, even if it is that one (`--id`)."
+            )
         receipt.unmatched += unmatched
         receipt.notes += [*lab.notes, *filter(None, [hint.strip()])]
         for job, sample in keys.values():
@@ -167,6 +195,8 @@ class LabIntake:
                 receipt.added += 1
             elif not isclose(old.value * (conversion_factor(old.unit, each.unit) or 1), each.value):
                 receipt.corrections.append(f"{each.sample} {each.attribute} {_amount(old)} → {_amount(each)}")
+            elif (old.unit, old.method, old.depth) != (each.unit, each.method, each.depth):
+                receipt.restated += 1
             if old is None or replace(old, batch=each.batch, time=each.time) != each:
                 changed.append(each)
         self._store.lab.add(changed)
@@ -178,13 +208,28 @@ def _values(lab: Lab, keys: Mapping[str, tuple[str, str]], stated: Stated) -> li
         unit = stated.units.get(attribute.casefold(), own_unit)
         if own_unit and conversion_factor(own_unit, unit) != 1:
             raise InputError(f'{attribute} is in {own_unit} by its heading, but is stated as "{unit}" (`--unit`).')
+        method = _method(attribute, stated.methods.get(attribute.casefold(), ""))
         for row, name in enumerate(lab.ids):
             if name in keys and isfinite(value := float(lab.values[row, column])):
                 number = -1 if lab.batches is None else lab.batches[row, column]
                 batch = lab.batch_names[number] if number >= 0 else listed(lab.batch_names)
-                method = stated.methods.get(attribute.casefold(), "")
-                values.append(LabValue(*keys[name], attribute, value, unit, method, stated.depth, batch, time))
+                depth = _depth(name, lab.depths_cm.get(name), stated.depth)
+                values.append(LabValue(*keys[name], attribute, value, unit, method, depth, batch, time))
     return values
+
+
+def _method(attribute: str, stated: str) -> str:
+    own = method_in(attribute)
+    if own and (other := method_in(f"pH {stated}")) and other != own:
+        raise InputError(f'{attribute} is by {own}, as its heading says, but is stated as "{stated}" (`--method`).')
+    return stated or own
+
+
+def _depth(sample: str, in_the_table: str | None, stated: str) -> str:
+    own = checked_depth(in_the_table) if in_the_table else ""
+    if own and stated and own != stated:
+        raise InputError(f"The table has {sample} from {own}, but the depth is stated as {stated} (`--depth`).")
+    return own or stated
 
 
 def _by_attribute(attributes: Sequence[str], given: Mapping[str, str], option: str) -> dict[str, str]:

@@ -1,9 +1,16 @@
-"""Whether two names of a lab method mean the same."""
+"""The names of lab methods: whether two mean the same, and which a heading states."""
 
 import re
 import unicodedata
 
 _ALSO_KNOWN_AS = {"h2o": "water", "calciumchloride": "cacl2", "nh4oac": "ammoniumacetate", "brayp1": "bray1"}
+_IN_A_HEADING = re.compile(r"(?:(?<=ph)|(?<=phin))(?:water|h2o)|cacl2|kcl|olsen|brayp?1|mehlich3|nh4oac")
+
+
+def method_in(heading: str) -> str:
+    """As in "pH (CaCl2)" or "P Olsen". It is empty if the heading names none, or several."""
+    found = {_key(each) for each in _IN_A_HEADING.findall(_key(heading))}
+    return found.pop() if len(found) == 1 else ""
 
 
 def same_method(one: str, other: str) -> bool:

@@ -62,7 +62,7 @@ class Incoming:
                 "A track is vis-NIR alone. Give --visnir, and import the XRF of its stops with --mode station."
             )
         if (beams or len(xrf) > 1) and len(beams) != len(xrf) and not all(path.is_dir() for path in xrf):
-            raise InputError(f"There are {len(beams)} --beam options for {len(xrf)} --xrf tables. Give one for each.")
+            raise InputError(f"The counts of --beam and --xrf differ: {len(beams)} and {len(xrf)}. Give one for each.")
         if visnir:
             self._read(visnir, "visnir", None)
         for number, path in enumerate(xrf):
@@ -121,6 +121,8 @@ class Incoming:
                 f'{table.name}: {len(unread)} times, such as "{unread[0]}", are not written as 2027-03-02T14:30:00. '
                 "Those rows get the time of this import."
             )
+        if self.is_track and not table.times:
+            self.notes.append(f"{table.name} has no Date or Time column, so maps and reports date the survey today.")
         return times
 
 

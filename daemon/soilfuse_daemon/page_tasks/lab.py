@@ -39,7 +39,7 @@ def withdraw(task: WithdrawLab, desk: Desk) -> Reply:
 
 
 def _batches(task: ReadLab, desk: Desk, intake: LabIntake) -> list[Lab]:
-    sheet, id_column, known = task.sheet or None, task.id_column or None, intake.known_ids()
+    sheet, id_column, known = task.sheet or None, task.id_column or None, intake.telling_ids()
     batches = []
     for file in desk.uploaded():
         lab = read_lab(file, task.columns or None, None, sheet, id_column, known)

@@ -203,6 +203,7 @@ def _lab_pages(pages: Pages, maps: FieldMaps) -> None:
     ]
     if any(doubted.values()):
         notes.append("* It disagrees with all else, and the map sets it aside.")
+    notes.append("Where the lab said “less than”, half of its limit stands here. A gap means that it gave no number.")
     pages.aside(" ".join(notes))
 
 

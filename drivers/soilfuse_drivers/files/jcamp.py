@@ -23,6 +23,7 @@ from soilfuse_drivers.scans import Array
 _MOST_POINTS = 100_000
 _PLAIN = r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]\d+)?"
 _TOKEN = re.compile(rf"{_PLAIN}|[@%A-Za-s]\d*\.?\d*|\?")
+_IN_A_PAIR = re.compile(r"[+-]?(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?|\?|nan", re.IGNORECASE)
 # A letter stands for a sign and a first digit: of a value, of a difference from the last, or of a count of repeats.
 _VALUE_DIGITS = dict(zip("ihgfedcba@ABCDEFGHI", map(str, range(-9, 10))))
 _DIFFERENCE_DIGITS = dict(zip("rqponmlkj%JKLMNOPQR", map(str, range(-9, 10))))
@@ -43,13 +44,12 @@ def read(lines: list[str], ends_whole: bool, options: FileOptions) -> list[Recor
         raise FormatError('is cut short: it has no "##END" line. Copy or export it again.')
     header = {_label(line): line.partition("=")[2].strip() for line in lines[: start + 1] if _label(line)}
     data = lines[start + 1 : end]
-    if any(re.search(r"\d,\d+,? +[+-]?\d", line) for line in data[:5]) and not any("." in line for line in data):
-        data = [re.sub(r"(?<=\d),(?=\d)", ".", line) for line in data]
     if "++" in lines[start]:
-        y = np.array(_ordinates(data))
+        has_decimal_commas = any(re.search(r"\d,\d+,?\s+[+-]?\d", line) for line in data[:5])
+        y = np.array(_ordinates(_with_points(data) if has_decimal_commas else data))
         x = np.linspace(number(header, "FIRSTX") or 0, number(header, "LASTX") or 0, len(y))
     else:
-        x, y = np.array(re.findall(_PLAIN, " ".join(data).replace("?", "")), float).reshape(-1, 2).T
+        x, y = _pairs(data, number(header, "NPOINTS")).T
         x = x * (number(header, "XFACTOR") or 1)
     if len(y) != (stated := number(header, "NPOINTS") or len(y)):
         raise FormatError(f"is damaged: it has {len(y)} points, and says {stated:g}. Export it again.")
@@ -63,6 +63,19 @@ def read(lines: list[str], ends_whole: bool, options: FileOptions) -> list[Recor
 
 def _label(line: str) -> str:
     return re.sub(r"[ /_-]", "", line[2:].partition("=")[0]).upper() if line.startswith("##") else ""
+
+
+def _with_points(lines: list[str]) -> list[str]:
+    """In place of decimal commas, which they cannot be beside a point."""
+    return lines if any("." in line for line in lines) else [re.sub(r"(?<=\d),(?=\d)", ".", line) for line in lines]
+
+
+def _pairs(lines: list[str], stated: float | None) -> Array:
+    """A comma between digits parts a pair, if that gives the stated count, and is otherwise a decimal mark."""
+    cells = _IN_A_PAIR.findall(" ".join(lines))
+    if len(cells) != 2 * (stated or len(lines)):
+        cells = _IN_A_PAIR.findall(" ".join(_with_points(lines)))
+    return np.array([cell.replace("?", "nan") for cell in cells], float).reshape(-1, 2)
 
 
 def _ordinates(lines: list[str]) -> list[float]:
@@ -88,7 +101,7 @@ def _ordinates(lines: list[str]) -> list[float]:
 
 
 def _in_nm(x: Array, unit: str) -> Array:
-    if re.search(r"1/cm|cm-1|wavenumber", unit, re.IGNORECASE):
+    if re.search(r"1/cm|cm\^?-1|wavenumber", unit, re.IGNORECASE):
         return 1e7 / np.maximum(x, 1.0)
     if re.search(r"nano|nm", unit, re.IGNORECASE):
         return x
@@ -103,6 +116,6 @@ def _unit(stated: str, values: Array) -> VisNirUnit | None:
         return "absorbance"
     if re.search(r"reflect|transmi", stated, re.IGNORECASE):
         return "percent" if "%" in stated or np.median(np.nan_to_num(values)) > 1.5 else "reflectance"
-    if re.search(r"kubelka", stated, re.IGNORECASE):
-        raise FormatError("holds Kubelka–Munk values. Export it as reflectance.")
+    if re.search(r"kubelka|count|radiance|intensity|watt|energy", stated, re.IGNORECASE):
+        raise FormatError(f'holds values in "{stated}", which are not reflectance. Export it as that.')
     return None

@@ -28,7 +28,7 @@ def read(lines: list[str], ends_whole: bool, options: FileOptions) -> list[Recor
     lines = _without_the_first_line(lines)
     rows = cells_of(lines, _DATE_ROW.findall(lines[0])[0])
     columns = [column for column, date in enumerate(rows[0]) if column and date]
-    counts = table(count_lines(rows[_LABELLED_ROWS:], columns), len(columns), None, ends_whole, "\t")
+    counts = table(count_lines(rows[_LABELLED_ROWS:], columns), len(columns), None, True, "\t")  # the totals show a cut
     recorded = []
     for column, own in zip(columns, counts.T):
         header = {name: "".join(rows[row - 1][column : column + 1]) for name, row in _ROWS.items()}

@@ -16,12 +16,15 @@ _SAMPLE = r"(soil ?)?(sample|specimen|amostra|muestra|proben?|[eé]chantillon|mo
 _NUMBER = r"(id|no|nr|num|number|#|code|name|label|ref)"
 _SAMPLE_ID = re.compile(rf"id|{_SAMPLE} ?{_NUMBER}?|(id|no|nr) {_SAMPLE}|id layer.*")
 _LAB_NUMBER = re.compile(rf"lab(oratory)? ?{_NUMBER}")
-_LIKE_AN_ID = re.compile(r"name|label|.*code|bag|point|nummer|n[uú]m[eé]ro|.*id|id .*|.*sample.*")
+_LIKE_AN_ID = re.compile(
+    r"name|label|.*code|bag|point|nummer|n[uú]m[eé]ro|.*id|id .*|.*sample.*|(your|client|customer) ref.*"
+)
 _COUNTER = re.compile(r"|#|n|n[or°]|row|index|unnamed.*|x")
 _BOOKKEEPING = re.compile(
     rf"(field|site|plot|block|area|farm|group|job|batch|report|client|customer|year|rep|replicate|depth) ?{_NUMBER}?"
 )
 _LAST_RESORT = re.compile(r".*\b(date|time|timestamp)\b.*|file ?(name)?|path|comments?|notes?|remarks?")
+_JOINING_BY_CHANCE = 0.25
 
 
 class IdInDoubtError(InputError):
@@ -118,7 +121,8 @@ def choose_id_column(
     counters = {index for index in columns if _COUNTER.fullmatch(_words(headings[index]))}
     has_clear_heading = max(ranks.values()) >= _Heading.LIKE_AN_ID
     left = [index for index in columns if not (has_clear_heading and index in counters)]
-    joined = {index: len(distinct[index].intersection(joins)) for index in left}
+    by_chance = _JOINING_BY_CHANCE * min(max(map(len, distinct.values())), len(joins))
+    joined = {index: _joining(distinct[index].intersection(joins), by_chance) for index in left}
     left = [index for index in left if 2 * joined[index] >= max(joined.values())]
     most = max(len(distinct[index]) for index in left)
 
@@ -144,6 +148,11 @@ def choose_id_column(
             "Name the right column, or this one (`--id`)."
         )
     return best[0]
+
+
+def _joining(shared: set[str], by_chance: float) -> int:
+    """A few plain numbers, such as a field's or a lab's own, match a few ids by chance."""
+    return 0 if len(shared) < by_chance and all(map(str.isdecimal, shared)) else len(shared)
 
 
 def _is_outdone(best: int, first: int, headings: Sequence[str], columns: Mapping[int, Sequence[str]]) -> bool:

@@ -8,14 +8,13 @@ from pathlib import Path
 import numpy as np
 
 from soilfuse_calibration.data.tables import numbers
-from soilfuse_calibration.data.tables.id_column import (
-    IdColumns,
-)
+from soilfuse_calibration.data.tables.id_column import IdColumns
 from soilfuse_calibration.data.tables.lab_headings import BATCH, COORDINATES, may_be_attribute, split_unit, unit_key
-from soilfuse_calibration.data.tables.lab_sheet import lab_sheet
+from soilfuse_calibration.data.tables.lab_sheet import LabSheet, lab_sheet
 from soilfuse_calibration.data.tables.lab_values import Column, column_values, is_amount, is_no_value, split_qualifier
 from soilfuse_calibration.data.tables.places import places_from
 from soilfuse_calibration.data.tables.renaming import Renaming
+from soilfuse_calibration.data.tables.result_columns import by_analyte, with_qualifiers
 from soilfuse_calibration.data.tables.sheet import Row, Sheet, read_sheet
 from soilfuse_calibration.runtime.area import Place
 from soilfuse_calibration.runtime.notes import listed
@@ -40,6 +39,10 @@ class Lab:
     places : dict of id to (lat, lon)
     batches : ndarray of shape (ids, attributes), or None
         Numbers each value's file or stated batch among `batch_names`.
+    depths_cm : dict of id to str
+        Such as "0-20", where the table says so.
+    guessed_ids : list of str
+        The headings of the columns that were taken for the ids without saying that they are.
     """
 
     ids: list[str]
@@ -51,6 +54,8 @@ class Lab:
     places: dict[str, Place] = field(default_factory=dict)
     batches: Array | None = None
     batch_names: list[str] = field(default_factory=list)
+    depths_cm: dict[str, str] = field(default_factory=dict)
+    guessed_ids: list[str] = field(default_factory=list)
 
 
 def read_lab(
@@ -86,11 +91,10 @@ def read_lab(
     """
     columns: dict[str, Column] = {}
     notes: list[str] = []
-    ids: dict[str, None] = {}
     files = [Path(paths)] if isinstance(paths, str | Path) else [Path(path) for path in paths]
     renaming = rename if isinstance(rename, Renaming) else Renaming(rename or {})
-    for path in files:
-        ids |= dict.fromkeys(_read_batch(read_sheet(path, sheet), id_column, joins, renaming, columns, notes))
+    tables = [_read_batch(read_sheet(path, sheet), id_column, joins, renaming, columns, notes) for path in files]
+    ids = dict.fromkeys(sample for table in tables for sample in table.ids)
     if renaming is not rename:
         renaming.check_all_were_used()
     source = ", ".join(map(str, files))
@@ -109,7 +113,9 @@ def read_lab(
     units = [columns[name].unit for name in names]
     batches, batch_names = _batches([columns[name] for name in names], rows)
     notes = list(dict.fromkeys(notes))
-    return Lab(list(ids), names, units, values, groups, notes, _places(columns), batches, batch_names)
+    depths = {sample: depth for table in tables for sample, depth in table.depths_cm.items()}
+    guessed = [table.guessed_id for table in tables if table.guessed_id]
+    return Lab(list(ids), names, units, values, groups, notes, _places(columns), batches, batch_names, depths, guessed)
 
 
 def _read_batch(
@@ -119,8 +125,8 @@ def _read_batch(
     renaming: Renaming,
     columns: dict[str, Column],
     notes: list[str],
-) -> list[str]:
-    table = lab_sheet(sheet, id_column, joins, notes)
+) -> LabSheet:
+    table = by_analyte(sheet.name, with_qualifiers(lab_sheet(sheet, id_column, joins, notes)))
     rows, headings = table.rows, table.headings
     decimal = numbers.decimal_mark(
         (split_qualifier(cells[i])[0] for _, cells in rows for i in table.measured), sheet.delimiter
@@ -152,7 +158,7 @@ def _read_batch(
             (sample, cells[i], f"{sheet.name}, row {number}", decimal)
             for sample, (number, cells) in zip(table.ids, rows)
         ]
-    return table.ids
+    return table
 
 
 def _with_values(namesakes: list[int], rows: list[Row]) -> list[int]:

@@ -9,8 +9,9 @@ BATCH = re.compile(r"(lab[ _.]?)?(batch|run|report)([ _.]?(id|no|nr|number|#)\.?
 TIME = re.compile(
     r"((gps|utc|local)[ _.]?)?(date|time|date[ _.]?time|time[ _.]?stamp)([ _.(]*utc\)?)?|utc", re.IGNORECASE
 )
+_PER = r"(?:[kh]?g|[mdc]?l|[cdkm]?m|ha|a|ac|acre|ft|in|h|hr|d|day|s|min|t)"  # and so not Olsen/Bray
 _UNIT = (
-    r"(?:(?:wt|vol)\.? ?)?%(?: ?\w/\w)?|‰|pp[mb]|[a-zµμ]+(?:\(\+\)|\+|_c)? ?/ ?(?:100 ?)?[a-z]+[\d³²]?"
+    rf"(?:(?:wt|vol)\.? ?)?%(?: ?\w/\w)?|‰|pp[mb]|[a-zµμ]+(?:\(\+\)|\+|_c)? ?/ ?(?:100 ?)?{_PER}[\d³²]?"
     r"|[a-zµμ]+[ .·][a-z]+\^?[-−⁻][\d¹²³]"
 )
 _WITH_UNIT = re.compile(rf"(.+?)(?: ?[(\[（［] ?({_UNIT}|-) ?[)\]）］]|,? ({_UNIT})|_?(%))", re.IGNORECASE)
@@ -20,20 +21,28 @@ COORDINATES = {
     "lat": re.compile(rf"{_SYSTEM}lat(itude)?{_DEGREES}", re.IGNORECASE),
     "lon": re.compile(rf"{_SYSTEM}(lon|lng|long(itude)?){_DEGREES}", re.IGNORECASE),
 }
-_NOT_AN_ATTRIBUTE = re.compile(
+_PLACE = re.compile(
     rf"{_SYSTEM}(lat|latitude|lon|lng|long|longitude)([ _.(\[].*)?"
-    rf"|{_SYSTEM}(east(ing)?|north(ing)?|x|alt|altitude|elev|elevation)([ _.(].*)?|[xy]coord.*|utm[ _.]?[en]"
-    r"|(field|site|plot|block|group|batch|set|fold|rep|replicate|depth|date|year|time"
-    r"|sample|lab|row|index|no)([ _.(#].*)?"
-    rf"|(.*[ _])?id|unnamed.*|{LIVE_TIME_COLUMN}",
+    rf"|{_SYSTEM}(east(ing)?|north(ing)?|x|alt|altitude|elev|elevation)([ _.(].*)?|[xy]coord.*|utm[ _.]?[en]",
+    re.IGNORECASE,
+)
+_BOOKKEEPING_HEADING = re.compile(
+    r"(field|site|plot|block|group|batch|set|fold|rep|replicate|time|sample|lab|row|index|job|zone|grid|area|point"
+    r"|bag|box|seq|location|received|sampled)([ _.(#].*)?"
+    rf"|(your |our )?ref(erence)?\.?|.*#|unnamed.*|{LIVE_TIME_COLUMN}",
     re.IGNORECASE,
 )
 # Anywhere in a heading. Capitals that run together, as in LABNUM, are one word.
 _BOOKKEEPING_WORD = re.compile(
-    r"id|uuid|no|nr|code|zip|phone|report|rpt|invoice|account|acct|order|version|date|year|month|acres|hectares|rack|tray"
-    r"|client|customer|grower"
-    r"|\w*(num|number|nummer|depth)|(lab|sample|field|farm|client|cust|report|rpt|job|\w+er)(id|no|nr)"
+    r"f?id|uuid|no|nr|zip|phone|report|rpt|invoice|account|acct|order|version|year|month|acres|hectares|rack|tray"
+    r"|client|customer|grower|submission|goal|price|cost|fee|dilution"
+    r"|(?!(alumi|molybde|plati|lantha)num)\w*(num|number|nummer|code)|date\w*"
+    r"|(lab|\w*sample|field|farm|client|cust|report|rpt|job|object|\w+er)(id|no|nr|ref|date)"
 )
+LIMIT = re.compile(r"l\.?o\.?[dqr]\.?|[mi]dl|m?rl|pql|(detection|reporting) limits?|limits? of \w+", re.IGNORECASE)
+_DEPTH_WORD = re.compile(r"\w*(depths?|tiefe|diepte)\d?|profondeur|profundidade?")
+_DEPTH_HEADING = re.compile(r"(hzn |horizon |layer )?(top|bot|bottom|upper|lower|from|to)( (cm|mm?|in))?")
+_NOT_OF_THE_SAMPLE = {"bedrock", "root", "rooting", "water", "band"}
 _UNITS_IN_WORDS = {
     "percent": "%", "per cent": "%", "percentage": "%", "pct": "%", "prozent": "%", "parts per million": "ppm",
     "parts per billion": "ppb", "gram": "g", "milligram": "mg", "kilogram": "kg", "liter": "L", "litre": "L",
@@ -75,8 +84,15 @@ def may_be_attribute(name: str, unit: str, headings: Collection[str]) -> bool:
     is_y = re.fullmatch(rf"{_SYSTEM}y([ _.(].*)?", name, re.IGNORECASE)
     if is_y and name.replace("y", "x").replace("Y", "X") in headings:
         return False
-    if _NOT_AN_ATTRIBUTE.fullmatch(name) or BATCH.fullmatch(name):
-        return False
     words = words_of(name)
-    is_bookkeeping = any(_BOOKKEEPING_WORD.fullmatch(word) for word in words)
-    return not is_bookkeeping or (bool(unit) and "depth" not in words)
+    if _PLACE.fullmatch(name) or BATCH.fullmatch(name) or is_depth(name) or LIMIT.fullmatch("".join(words[-1:])):
+        return False
+    is_bookkeeping = _BOOKKEEPING_HEADING.fullmatch(name) or any(map(_BOOKKEEPING_WORD.fullmatch, words))
+    return not is_bookkeeping or bool(unit) or bool({"ph", "capacity"} & set(words))
+
+
+def is_depth(heading: str) -> bool:
+    """Whether it says how deep the sample was taken."""
+    words = words_of(heading)
+    is_named = any(map(_DEPTH_WORD.fullmatch, words)) or bool(_DEPTH_HEADING.fullmatch(" ".join(words)))
+    return is_named and _NOT_OF_THE_SAMPLE.isdisjoint(words)

@@ -13,10 +13,14 @@ from soilfuse_drivers.scans import Array
 
 LIKE_ANOTHER_UNIT = 3.0  # about halfway, as a ratio, to the 10 between % and g/kg
 # A lab's mark after a value: U for undetected, R for rejected, J for estimated, or a rating such as VH.
-_QUALIFIED = re.compile(r"(.*?[^\s*])(?: ?[(\[]([A-Za-z]{1,2})[)\]]| (V?[LH]|UJ|[BDEJMRUu])| ?(\*+))")
+_QUALIFIED = re.compile(
+    r"(.*?[^\s*])(?: ?[(\[]([A-Za-z]{1,3})[)\]]|(?: |(?<=\d))(V?[LH]|UJ|JB|ND|OPT|[JMU])| ([BDERu])| ?(\*+))"
+)
+_UNDETECTED, _REJECTED = {"U", "UJ", "ND", "BD", "DL", "BDL", "LOD", "LOQ"}, {"R", "RJ", "NA"}
+_UNDER_A_STATED_LIMIT = re.compile(r"(?:n\.?d\.?|bdl) ?(?:< ?([\d.,]+)|\(<? ?([\d.,]+)\))", re.IGNORECASE)
 _NO_VALUE = re.compile(
-    r"< ?(l\.?o\.?[dqr]|[mi]?dl|m?rl|pql|bg|nwg)\.?|b\.?[dq]\.?l\.?|n\.?[nts]\.?|[qi]ns|i\.?s\.?|tr(ace)?\.?"
-    r"|not (detected|tested|analy[sz]ed|requested)|insufficient( sample)?",
+    r"< ?(l\.?o\.?[dqr]|[mi]?dl|m?rl|pql|bg|nwg)\.?|b\.?[dqr]\.?l\.?|n[./]?[ndrts]\.?|[qi]ns|i\.?s\.?|tr(ace)?\.?"
+    r"|not (detected|tested|analy[sz]ed|requested)|insufficient( sample)?|[-*]+",
     re.IGNORECASE,
 )
 
@@ -32,8 +36,10 @@ class Column:
 
 
 def split_qualifier(text: str) -> tuple[str, str]:
+    if limit := _UNDER_A_STATED_LIMIT.fullmatch(text):
+        return limit[1] or limit[2], "U"
     match = _QUALIFIED.fullmatch(text)
-    return (match[1], match[2] or match[3] or match[4]) if match else (text, "")
+    return (match[1], "".join(match.groups("")[1:])) if match else (text, "")
 
 
 def is_no_value(text: str) -> bool:
@@ -56,11 +62,11 @@ def column_values(name: str, column: Column, rows: dict[str, int], notes: list[s
         written, (text, qualifier) = text, split_qualifier(text)
         if text.casefold() in numbers.MISSING:
             continue
-        if is_no_value(text) or qualifier == "R":
-            what = "a value marked R" if qualifier == "R" else written
+        if is_no_value(text) or qualifier.upper() in _REJECTED:
+            what = written if is_no_value(text) else f"a value marked {qualifier}"
             remarks.setdefault(f"{what} is taken as missing", []).append(sample)
             continue
-        if qualifier.upper() in ("U", "UJ") and text[0] not in "<≤":
+        if qualifier.upper() in _UNDETECTED and text[0] not in "<≤":
             text = f"<{text}"
         elif qualifier:
             remarks.setdefault(f"the mark {qualifier} is passed over", []).append(sample)

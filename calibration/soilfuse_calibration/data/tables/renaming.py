@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from soilfuse_calibration.data.tables.lab_headings import split_unit
+from soilfuse_calibration.runtime.notes import listed
 from soilfuse_drivers.errors import InputError
 
 
@@ -14,11 +15,15 @@ class Renaming:
             raise InputError(f'--rename gives "{unnamed[0]}" no new name. Write it as in Ton=Clay.')
         self._names = {split_unit(old)[0].casefold(): split_unit(new)[0] for old, new in names.items()}
         self._unused = {split_unit(old)[0].casefold(): old for old in names}
+        self._seen: dict[str, None] = {}
 
     def of(self, name: str) -> str:
+        self._seen[name] = None
         self._unused.pop(name.casefold(), None)
         return self._names.get(name.casefold(), name)
 
     def check_all_were_used(self) -> None:
         for old in self._unused.values():
-            raise InputError(f'No lab values are named "{old}", which --rename names. Give it as OLD=NEW.')
+            raise InputError(
+                f'No lab values are named "{old}", which --rename names. There are {listed(self._seen, 30)}.'
+            )

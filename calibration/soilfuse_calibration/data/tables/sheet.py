@@ -14,7 +14,7 @@ from soilfuse_drivers.io.text import opened
 MOST_ROWS = 500_000
 MOST_BYTES = 2_000_000_000
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
-_HEAD_ROWS = 60
+HEAD_ROWS = 60
 
 _SUMMARY = re.compile(
     r"(grand )?totals?|sum|mean|average|avg|median|min(imum)?|max(imum)?|s\.?d\.?|std?\.? ?(dev)?|cv( ?%)?|count",
@@ -97,7 +97,7 @@ def read_sheet(path: Path, sheet: str | None = None, suits: Callable[[list[list[
         title, height, cells = read_workbook(path, sheet, suits)
         _check_length(path, height)
         table = Sheet(path, f"{path} [{title}]", [], enumerate(cells, 1), delimiter="", ends_whole=True)
-    table.head += islice((row for row in map(table.split, table.rest) if _is_filled(row[1])), _HEAD_ROWS)
+    table.head += islice((row for row in map(table.split, table.rest) if _is_filled(row[1])), HEAD_ROWS)
     if len(table.head) < 2:
         raise InputError(f"{table.name} holds no table. It needs a row of headings, then one row for each sample.")
     return table
@@ -108,5 +108,5 @@ def _is_filled(cells: list[str]) -> bool:
 
 
 def _check_length(path: Path, rows: int) -> None:
-    if rows > MOST_ROWS + _HEAD_ROWS:
+    if rows > MOST_ROWS + HEAD_ROWS:
         raise InputError(f"{path} has {rows:,} rows, over the limit of {MOST_ROWS:,}. Split it.")

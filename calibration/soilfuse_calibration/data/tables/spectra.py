@@ -65,7 +65,7 @@ def read_spectra_table(
 
     A track's rows need no ids. Unless a column is headed or named as theirs, they are named after the file.
     """
-    sheet = turned_if_in_columns(read_sheet(path, sheet_name, lambda rows: _holds(sensor, rows)))
+    sheet = turned_if_in_columns(read_sheet(path, sheet_name, lambda rows: _holds(sensor, rows)), sensor)
     header, bands, others = _find_bands(sheet, sensor)
     headings, columns = clean(sheet.head[header][1]), bands.columns
     axis = bands.axis(sensor, f"{sheet.name}, row {sheet.head[header][0]}")
@@ -141,6 +141,7 @@ def _find_bands(sheet: Sheet, sensor: Sensor) -> tuple[int, Bands, list[Bands]]:
         if found := spectra_among(cells):
             rows = [own for _, own in sheet.head[header + 1 :]]
             fitting = [bands for bands in found if bands.can_be(sensor)]
+            fitting.sort(key=lambda bands: bands.can_be("visnir") and bands.can_be("xrf"))  # the doubtful ones last
             chosen = next(chain((bands for bands in fitting if _has_values(bands, rows)), fitting, found))
             return header, chosen, [bands for bands in found if bands is not chosen]
     axis = "wavelengths" if sensor == "visnir" else "energies"
@@ -160,7 +161,7 @@ def _notes_on_bands(name: str, sensor: Sensor, headings: list[str], bands: Bands
         f'{name}: the spectrum from "{headings[bands.columns[0]]}" on is read, and not the one from '
         f'"{headings[other.columns[0]]}" on.'
         for other in others
-        if other.can_be(sensor) and other.unit == bands.unit
+        if other.can_be(sensor)
     ]
     if sensor == "visnir" and bands.are_wavenumbers:
         notes.append(f"{name}: its headings are taken as wavenumbers, in cm⁻¹.")

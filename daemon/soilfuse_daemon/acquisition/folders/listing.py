@@ -6,6 +6,7 @@ from pathlib import Path
 from soilfuse_drivers.files.folder import may_hold_scans
 
 _FILES_A_LOOK = 1000  # on average, that an idle folder is searched at
+_MOST_FOLDERS_COUNTED = 50
 
 Stamp = tuple[int, int]  # a file's size, and when it was changed
 
@@ -14,21 +15,24 @@ class FolderListing:
     """It lists the folder again as soon as the folder's own time changes.
 
     That time misses a file that is overwritten, and on some cards and shares a new one too. So the folder is also
-    listed unprompted, the more rarely the more files it has.
+    listed unprompted, the more rarely the more files are watched.
     """
 
     def __init__(self, folder: Path) -> None:
         self.subfolders: list[Path] = []
+        self.count = 0  # of its files
         self._folder = folder
         self._handled: dict[str, Stamp] = {}
         self._changing: dict[str, tuple[Stamp, float]] = {}
         self._listed_at_ns, self._looks_to_skip = 0, 0
 
-    def settled(self, now: float, settle_s: float) -> list[Path]:
+    def settled(self, now: float, settle_s: float, files_elsewhere: int = 0) -> list[Path]:
         changed_ns = self._folder.stat().st_mtime_ns
         if changed_ns != self._listed_at_ns or self._looks_to_skip == 0:
             stamps = self._list()
-            self._listed_at_ns, self._looks_to_skip = changed_ns, len(stamps) // _FILES_A_LOOK
+            self.count, self._listed_at_ns = len(stamps), changed_ns
+            # A folder of few files costs little, and is likely the one in use.
+            self._looks_to_skip = min(self.count + files_elsewhere, self.count * _MOST_FOLDERS_COUNTED) // _FILES_A_LOOK
         else:
             self._looks_to_skip -= 1
             stamps = {name: stamp for name in self._changing if (stamp := _stamp(self._folder / name))}

@@ -47,10 +47,11 @@ class FolderWatcher:
     def _settled_files(self, sensor: Sensor, settings: FolderSettings) -> list[Path]:
         settled, problems = [], []
         folders = [Path(settings.path)]
+        watched = sum(each.count for each in self._listings.values())
         for folder in folders:
             listing = self._listings.setdefault((sensor, folder), FolderListing(folder))
             try:
-                settled += listing.settled(self._clock.monotonic(), settings.settle_s)
+                settled += listing.settled(self._clock.monotonic(), settings.settle_s, watched - listing.count)
                 if folder is folders[0]:
                     folders += listing.subfolders
             except OSError as error:

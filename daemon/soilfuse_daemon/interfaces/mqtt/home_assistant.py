@@ -19,7 +19,7 @@ def discovery(info: Info, root: str) -> bytes:
     """A template that gives None makes its entity unknown, so a withheld value never leaves the last one standing."""
     units = {name: each.unit for model in info.models.values() for name, each in model.attributes.items()}
     entities: dict[str, dict[str, object]] = {
-        f"value_{_identifier(name)}": _entity(name, root + "latest", f"['values'].get({_literal(name)})")
+        f"value_{_identifier(name)}": _entity(name, root + "latest", _value_in(name, unit))
         | {"state_class": "measurement", "suggested_display_precision": 2}
         | ({"unit_of_measurement": unit} if unit else {})
         for name, unit in units.items()
@@ -46,6 +46,12 @@ def discovery(info: Info, root: str) -> bytes:
 
 def _entity(name: str, topic: str, path: str) -> dict[str, object]:
     return {"platform": "sensor", "name": name, "state_topic": topic, "value_template": f"{{{{ value_json{path} }}}}"}
+
+
+def _value_in(name: str, unit: str) -> str:
+    """The last result may be from another model, with another unit."""
+    key = _literal(name)
+    return f"['values'].get({key}) if value_json['units'].get({key}, '') == {_literal(unit)} else None"
 
 
 def _literal(text: str) -> str:

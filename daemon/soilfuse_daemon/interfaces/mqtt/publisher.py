@@ -111,7 +111,8 @@ class Publisher:
         elif now - self._heard_s > _SILENCE_S:
             raise BrokerError(f"{link.name} has stopped acknowledging.")
         window = 1 if self._suspects else link.window
-        self._send_results(link, window // 2 if now - self._retained_s > 1 else window)
+        is_state_due = now - self._retained_s > 1 or self._station.status.xrays() != self._published_xrays
+        self._send_results(link, window // 2 if is_state_due else window)
         while not self._requests.responses.empty() and len(self._in_flight) < window:
             name, response = self._requests.responses.get()
             self._publish(link, f"{self._root}response/{name}", msgspec.json.encode(response))
@@ -160,18 +161,22 @@ class Publisher:
             wait_s = self._retained.wait_s(topic, payload, now_s, has_new_xrays or station.workers.stopping.is_set())
             if payload and wait_s == 0 and len(self._in_flight) < window:
                 self._retained.note_sent(topic, payload, now_s)
-                self._publish(link, topic, payload, retain=True)
+                if not self._publish(link, topic, payload, retain=True):
+                    self._note_retained_answer(link, topic, is_accepted=False)
                 if has_new_xrays:
                     self._published_xrays = state.xrays
             elif payload and wait_s < _IDLE_S:
                 is_all_sent = False
         self._version = version if is_all_sent else -1
 
-    def _publish(self, link: Link, topic: str, payload: bytes, retain: bool = False) -> None:
+    def _publish(self, link: Link, topic: str, payload: bytes, retain: bool = False) -> bool:
+        """Whether it went. One that is too large for the broker does not."""
         # Strikes go by topic and size, since the next state differs from the last and is as large.
         sent = topic, len(payload) // 256
-        if self._strikes[sent] < _STRIKES and (mid := link.publish(topic, payload, retain)) is not None:
-            self._in_flight[mid] = sent
+        if self._strikes[sent] >= _STRIKES or (mid := link.publish(topic, payload, retain)) is None:
+            return False
+        self._in_flight[mid] = sent
+        return True
 
     def _collect(self, link: Link) -> None:
         for mid, accepted in link.acknowledged:
@@ -192,8 +197,11 @@ class Publisher:
     def _note_retained_answer(self, link: Link, topic: str, is_accepted: bool) -> None:
         self._retained.note_answer(topic, is_accepted)
         self._refused_topics = self._refused_topics - {topic} if is_accepted else self._refused_topics | {topic}
-        warning = f"{link.name} refuses {', '.join(sorted(self._refused_topics))}, so dashboards are out of date."
-        self._station.events.warn("broker_refusals", f"{warning} Check its ACL." if self._refused_topics else None)
+        warning = (
+            f"{link.name} refuses {', '.join(sorted(self._refused_topics))}, so dashboards are out of date. "
+            "Check its ACL, and its limit on a message's size."
+        )
+        self._station.events.warn("broker_refusals", warning if self._refused_topics else None)
 
     def _mark(self) -> None:
         """In batches. A crash before one only means that its messages are sent twice."""
