@@ -49,13 +49,14 @@ def test_the_id_and_the_attributes_are_found_among_a_labs_bookkeeping(table):
         "StartingDepth",
         "Ending Depth (in)",
         "producerId",
-        "OWNERID",
+        *("OWNERID", "SAMPLEDATE", "Job #", "Barcode", "Yield Goal", "Price", "Cd MDL", "Top", "OBJECTID"),
         "id.scan_c",
         "CLIENT",
         "Zip Code",
     )
     columns = {name: [100 * i + 7] * 6 for i, name in enumerate(bookkeeping)} | {"Ticket": range(88120, 88126)}
     measured = dict.fromkeys(("Clay", "NO3", "NO3-N", "Humic acid", "pH", "CaCO3", "exMg", "Sand 50-2000"), CLAY)
+    measured |= dict.fromkeys(("Aluminum", "MOLYBDENUM", "Lab pH", "Field capacity", "P2O5 DL", "Silt ref"), CLAY)
     lab = read_lab(table(by_columns(**columns, Beutel=IDS, **measured)), joins=IDS)
     assert (lab.ids, lab.attributes) == (IDS, list(measured))
 
@@ -99,9 +100,9 @@ def test_a_first_sample_with_a_mistyped_value_is_not_taken_for_such_a_row(table)
 @pytest.mark.parametrize(
     ("cell", "value"),
     [
-        *((cell, np.nan) for cell in ("ND (u)", "ND", "BDL", "<LOD", "Not detected", "QNS", "7.5 R")),
-        *((cell, 0.25) for cell in ("<0.5 (u)", "0.5 U", "< 0.5")),
-        *((cell, 7.5) for cell in ("7.5 J", "7.5 (H)", "7.5*", "7.5 VL")),
+        *((cell, np.nan) for cell in ("ND (u)", "ND", "BDL", "<LOD", "Not detected", "QNS", "7.5 R", "7.5 (r)", "N/D")),
+        *((cell, 0.25) for cell in ("<0.5 (u)", "0.5 U", "< 0.5", "0.5U", "0.5 (BD)")),
+        *((cell, 7.5) for cell in ("7.5 J", "7.5 (H)", "7.5*", "7.5 VL", "7.5VH")),
     ],
 )
 def test_a_qualifier_is_read_as_the_lab_means_it(table, cell, value):
@@ -139,6 +140,8 @@ def test_the_depths_of_one_plot_are_different_samples(table):
         spectra_rows([f"{1e7 / nm:.4f} cm-1" for nm in NM]),
         [*zip(*spectra_rows(NM, first="Wavelength"))],
         [["Exported spectra"], *zip(*spectra_rows(NM / 1000, first="Wavelength (µm)"))],
+        spectra_rows([f"wl-{nm:.0f}" for nm in NM]),
+        spectra_rows([f"R({nm:.0f})" for nm in NM]),
         [*zip(*spectra_rows(NM, first=""))],
         [["", "wavelength", *IDS], *([row + 1, nm, *own] for row, (nm, own) in enumerate(zip(NM, REFLECTANCE.T)))],
         [[*IDS, "nm"], ["-"] * 7, *([*own, nm] for nm, own in zip(NM, REFLECTANCE.T))],
@@ -215,3 +218,63 @@ def test_a_guessed_encoding_is_named_where_an_id_depends_on_it(tmp_path, encodin
     (path := tmp_path / "lab.csv").write_bytes(f"id,Clay,Größe\n{sample},20.5,a\nS1,30,b\n".encode(encoding))
     lab = read_lab(path)
     assert lab.ids[0] == sample and any("read as Windows-1252" in note for note in lab.notes) == is_said
+
+
+def test_limits_methods_and_a_footer_are_no_samples_and_a_fields_name_is_no_comment(table):
+    heading, *rows = by_columns(Field=["#1 North Farm"] * 3 + ["South"] * 3, id=IDS, P=CLAY)
+    above = [heading, ["", "", "Olsen/Bray"], ["", "", "mg/kg"], ["LOR", "", 2]]
+    below = [["ND = not detected", " J = estimated"], ["Checked", "yes", "2031-01-02"]]
+    lab = read_lab(table([*above, *rows, *below]))
+    assert (lab.ids, lab.units, lab.values[:, 0].tolist()) == (IDS, ["mg/kg"], CLAY)
+
+
+def test_a_report_with_a_row_for_each_analyte_is_read_as_one_with_columns(table):
+    rows = [
+        row
+        for sample, clay in zip(IDS, CLAY)
+        for row in ([sample, "Clay", clay, "Percent", ""], [sample, "Cd", 0.5, "mg/kg", "U" if clay < 20 else ""])
+    ]
+    lab = read_lab(table([["Sample ID", "Analyte", "Result", "Units", "Qualifier"], *rows]))
+    assert (lab.ids, lab.attributes, lab.units) == (IDS, ["Clay", "Cd"], ["%", "mg/kg"])
+    assert lab.values.T.tolist() == [CLAY, [0.5, 0.5, 0.25, 0.5, 0.25, 0.5]]
+
+
+@pytest.mark.parametrize(
+    ("depths", "first_ids"),
+    [
+        ({"STARTDEPTH": [0, 15], "ENDDEPTH": [15, 30]}, ["P1 0-15", "P1 15-30"]),
+        ({"Top": [0, 15], "Bottom": [15, 30], "Horizon": ["Ap", "2Bt"]}, ["P1 0-15", "P1 15-30"]),
+        ({"Entnahmetiefe": ["0-30cm", "30-60cm"]}, ["P1 0-30", "P1 30-60"]),
+        ({"Horizon": ["2Bt", "2C"]}, ["P1 2Bt", "P1 2C"]),
+    ],
+)
+def test_depths_are_known_under_other_headings(table, depths, first_ids):
+    lab = read_lab(table(by_columns(id=["P1", "P1"], **depths, Clay=CLAY[:2])))
+    assert (lab.ids, lab.attributes) == (first_ids, ["Clay"])
+
+
+def test_a_labs_one_depth_joins_scans_that_are_named_with_theirs(table):
+    path = table(by_columns(id=["P1", "P2"], Depth=["0-15"] * 2, Clay=CLAY[:2]))
+    assert read_lab(path, joins=["P1 0-15", "P1 15-30"]).ids == ["P1 0-15", "P2 0-15"]
+
+
+def test_wavenumbers_and_electronvolts_are_not_taken_for_each_other(table):
+    wavenumbers = (1e7 / NM).round(2)
+    with pytest.raises(InputError, match="not XRF energies"):
+        read_library(xrf=table(spectra_rows(wavenumbers)))
+    headings = [*(f"xrf_{4000 + 300 * number}" for number in range(len(KEV))), *wavenumbers]
+    path = table(spectra_rows(headings, np.hstack([RATES, REFLECTANCE])))
+    assert (read_library(path, path).spectra == np.hstack([REFLECTANCE, RATES])).all()
+
+
+def test_under_an_unknown_heading_the_values_tell_whether_spectra_run_down(table):
+    values = (0.3 + NM / 50_000 + np.random.default_rng(0).uniform(0, 0.2, (12, 1))).round(5)
+    named, numbered = (
+        [["Welle", *ids], *([nm, *own] for nm, own in zip(NM, values.T))]
+        for ids in ([f"S{number}" for number in range(1, 13)], range(1001, 1013))
+    )
+    assert (read_library(table(named)).spectra == values).all()
+    with pytest.raises(InputError, match="in rows or in columns"):
+        read_library(table(numbered))
+    numbered[0][0] = "Wavelength"
+    assert (read_library(table(numbered)).spectra == values).all()

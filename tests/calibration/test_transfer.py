@@ -120,6 +120,7 @@ def test_corn_moves_to_its_second_real_instrument(data, tmp_path):
     ("sensors", "flags", "words"),
     [
         (["visnir", "xrf"], ["unlike_library:xrf"], "but not to the vis-NIR. The XRF may have changed"),
+        (["visnir", "xrf"], ["unlike_library:visnir"], "but not to the XRF. The soil may be moist"),
         (["visnir"], ["beyond_library:visnir"], "Scan a dry library soil again"),
         (["visnir", "xrf"], ["unlike_library:xrf", "unlike_library:visnir"], None),
         (["visnir", "xrf"], ["untested_field"], None),

@@ -295,3 +295,13 @@ def test_a_large_idle_folder_is_rarely_listed_and_no_change_is_missed(tmp_path, 
     assert taken_in(7) == ["7.msa"]
     (tmp_path / "new.msa").touch()
     assert taken_in(2) == ["new.msa"]
+
+
+def test_a_jobs_folder_among_many_files_is_rarely_listed(tmp_path, monkeypatch):
+    for number in range(500):
+        (tmp_path / f"{number}.msa").touch()
+    listing, listed, scandir = FolderListing(tmp_path), [], os.scandir
+    monkeypatch.setattr(os, "scandir", lambda folder: listed.append(folder) or scandir(folder))
+    for _ in range(42):
+        listing.settled(0, 0, files_elsewhere=19_500)
+    assert len(listed) == 2

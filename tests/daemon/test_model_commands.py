@@ -165,3 +165,37 @@ def test_a_station_names_its_changed_xrf_and_standards_in_its_store_bring_the_va
         assert "instrument_shift" not in lab.warnings()
     calcium = [soil.attributes()[3] for soil in SOILS[:6]]
     assert np.corrcoef(column(rows_of(tmp_path / "lines.csv"), "Ca_15kV"), calcium)[0, 1] > 0.9
+
+
+def test_score_blames_no_flattery_on_held_out_samples_and_names_a_missing_sensor(tmp_path, tables):
+    spectra, lab = tables
+    held = cut(lab, "held.csv", slice(8))
+    (ids := tmp_path / "ids.txt").write_text("\n".join(row["id"] for row in rows_of(held)))
+    model = tmp_path / "m.onnx"
+    command("calibrate", *spectra, "--lab", lab, "--method", "ls2", "--validate", f"ids:{ids}", "--out", model)
+    assert "fitted to 22 of them" in command("score", model, *spectra, "--lab", lab)
+    printed = command("score", model, *spectra[:2], "--lab", held)
+    assert "fitted to" not in printed and "8 samples have no usable XRF scan" in printed
+
+
+def test_a_stores_beams_are_put_in_the_models_order(tmp_path, tables):
+    (*_, low, _, high), lab = tables
+    beams = "--xrf", high, "--beam", "45,30,180", "--xrf", low, "--beam", "15,30,180"
+    model, state = tmp_path / "m.onnx", ("--state", tmp_path / "state")
+    command("calibrate", *beams, "--lab", lab, "--method", "xrf", "--validate", "cv:1x3", "--out", model)
+    for job in ("before", "after"):
+        command("import", *beams, *state, "--job", job)
+    command("transfer", model, *state, "--old-job", "before", "--job", "after", "--out", tmp_path / "moved.onnx")
+    for name in ("m", "moved"):
+        command("predict", tmp_path / f"{name}.onnx", *beams[:2], *beams[4:6], "--out", tmp_path / f"{name}.csv")
+    before, after = (column(rows_of(tmp_path / f"{name}.csv"), "Clay") for name in ("m", "moved"))
+    assert after == pytest.approx(before, rel=0.01)
+
+
+def test_each_table_of_lines_keeps_its_own_counting_time(tmp_path, tables):
+    xrf = tables[0][3]
+    long, short = cut(xrf, "long.csv", slice(10)), cut(xrf, "short.csv", slice(10), lambda line: "b" + line)
+    beams = "--xrf", long, "--beam", "15,30,270", "--xrf", short, "--beam", "15,30,30"
+    command("lines", *beams, "--out", tmp_path / "lines.csv")
+    errors = column(rows_of(tmp_path / "lines.csv"), "Ca_error")
+    assert errors[10:] == pytest.approx(3 * errors[:10])

@@ -151,3 +151,10 @@ def test_state_goes_once_a_second_but_x_rays_go_at_once(tmp_path, mosquitto):
         *usual, urgent = (b["arrived_s"] - a["arrived_s"] for a, b in pairwise(subscriber.messages["state"]))
         lab.station.instruments.xrays.state = "off"
     assert len(usual) in (2, 3) and min(usual) > 0.8 > urgent
+
+
+def test_a_retained_message_that_is_too_large_for_the_broker_is_reported(tmp_path, mosquitto):
+    mosquitto.restart("max_packet_size 1000")
+    with Lab(tmp_path, None, None, mqtt={"host": "127.0.0.1", "port": mosquitto.port, "home_assistant": True}) as lab:
+        lab.start()
+        wait_for(lambda: "refuses homeassistant/device" in str(lab.station.events.warnings()))

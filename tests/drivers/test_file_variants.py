@@ -70,6 +70,11 @@ REFLECTANCES = {
     + jcamp(pairs(NM, PERCENT).replace(".", ","), units=("Wavelength (nm)", "Transmission (%)"))
     + jcamp(pairs(NM, NM), units=("Wavelength (nm)", "Intensity (counts)"))
     + "##END=\n",
+    "JCAMP whole pairs on one line": jcamp(
+        " ".join(f"{nm:.0f},{10 * each:.0f}" for nm, each in zip(NM, PERCENT)), more="##YFACTOR= 0.001\n##NPOINTS= 40\n"
+    ),
+    "JCAMP decimal commas and tabs": jcamp(pairs(NM, PERCENT).replace(", ", "\t").replace(".", ",")),
+    "JCAMP exponents with no sign": jcamp("\n".join(f"{nm / 100}E2, {each}" for nm, each in zip(NM, PERCENT))),
     "JCAMP lines": jcamp(
         "\n".join(
             f"{nm:.0f}" + "".join(f"+{100 * each:.0f}" for each in own)

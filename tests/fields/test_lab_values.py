@@ -173,3 +173,38 @@ def test_the_sheet_has_the_newest_advice_and_bags_that_have_only_a_position(job,
     command("positions", write_table(tmp_path / "p.csv", ["id", "lat", "lon"], [["B1", 51, 4]]), "--state", job.state)
     job.run("samples", "--out", tmp_path / "sheet.csv")
     assert {row["id"] for row in read_table(tmp_path / "sheet.csv")} == {"B1", *waypoints}
+
+
+def test_a_labs_own_numbers_never_join_the_points_of_a_numbered_track(tmp_path):
+    job = Job(tmp_path, replace(FIELD, ids=np.arange(1, len(FIELD.ids) + 1).astype(str)))
+    bags = job.field.ids[job.select(5)].tolist()
+    rows = [[41 + number, bag, 6 + number / 10] for number, bag in enumerate(bags)]
+    with pytest.raises(InputError, match="None of the lab's ids"):
+        send(job, ["Lab No", "Sample ID", "pH"], *([own, f"North-{bag}", ph] for own, bag, ph in rows))
+    with pytest.raises(InputError, match='"Lab No" match survey points where no bag was marked'):
+        send(job, ["Lab No", "pH"], *([own, ph] for own, _, ph in rows))
+    send(job, ["Lab No", "Your reference", "pH"], *rows)
+    assert stored(job) == {(bag, "pH"): (ph, "") for _, bag, ph in rows}
+    send(job, ["Lab No", "pH"], [41, 7.0], options=["--id", "Lab No"])
+    assert stored(job)["41", "pH"] == (7, "")
+
+
+def test_a_depth_or_a_method_that_the_table_states_is_kept_and_cannot_be_contradicted(job):
+    table = ["id", "Depth (cm)", "pH (CaCl2)", "Water content"], ["s1", "20-40", 5.5, 12]
+    with pytest.raises(InputError, match="from 20-40 cm, but the depth is stated as 0-20 cm"):
+        send(job, *table, options=["--depth", "0-20"])
+    with pytest.raises(InputError, match='by cacl2, as its heading says, but is stated as "H₂O"'):
+        send(job, *table, options=["--method", "pH (CaCl2)=H₂O"])
+    send(job, *table)
+    with Store(job.state) as store:
+        assert [(each.method, each.depth) for each in store.lab.of(job.name)] == [
+            ("cacl2", "20-40 cm"),
+            ("", "20-40 cm"),
+        ]
+    assert "1 keep their numbers" in send(job, *table, options=["--method", "Water content=oven"])
+
+
+def test_a_column_can_be_renamed_as_it_comes_in_and_withdrawn_later(job):
+    send(job, ["id", "Ton", "Pris"], ["s1", 21, 245], ["s2", 25, 245], options=["--rename", "Ton=Clay"])
+    assert "The 2 lab values of pris" in command("lab", "--withdraw-attribute", "pris", "--state", job.state)
+    assert stored(job) == {("s1", "Clay"): (21, ""), ("s2", "Clay"): (25, "")} and len(stored(job, replaced=True)) == 2

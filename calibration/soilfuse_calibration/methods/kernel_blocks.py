@@ -129,7 +129,8 @@ class Components:
 
     def half_whitened(self) -> Expr:
         """Each is divided by the root of its deviation, or the first two would decide every distance."""
-        return self.term @ (self.axes * self.variances**-0.25)
+        scores: Expr = self.term @ (self.axes * self.variances**-0.25)
+        return scores
 
 
 def whitened_block(training: Training, components: Components, landmarks: Array) -> Block:
