@@ -24,6 +24,11 @@ def tables(folder, count):
     if count > 2000:
         timed(f"calibrate, {count}, one beam", "calibrate", "--lab", lab, *spectra[:4], "--out", folder / "one.onnx")
     timed(f"predict, {count}", "predict", model, *spectra, "--out", folder / "p.csv")
+    timed(f"score, {count}", "score", model, *spectra, "--lab", lab, "--report", folder / "s.html")
+    timed(f"lines, {count}", "lines", *spectra[2:], "--out", folder / "l.csv")
+    if count <= 2000:
+        old = [each.replace("--", "--old-") if isinstance(each, str) else each for each in spectra]
+        timed(f"transfer, {count}", "transfer", model, *old, *spectra, "--out", folder / "moved.onnx")
     timed(f"select, {count}", "select", *spectra)
     timed(f"inspect the model of {count}", "inspect", model)
 

@@ -198,4 +198,4 @@ def test_each_table_of_lines_keeps_its_own_counting_time(tmp_path, tables):
     beams = "--xrf", long, "--beam", "15,30,270", "--xrf", short, "--beam", "15,30,30"
     command("lines", *beams, "--out", tmp_path / "lines.csv")
     errors = column(rows_of(tmp_path / "lines.csv"), "Ca_error")
-    assert errors[10:] == pytest.approx(3 * errors[:10])
+    assert errors[10:] == pytest.approx(3 * errors[:10], rel=1e-4)

@@ -8,10 +8,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from soilfuse_calibration import read_library
 from soilfuse_daemon.prediction.resolver import Resolver
+from soilfuse_daemon.prediction.stored_library import standards_in
 from soilfuse_daemon.store import Store
 from soilfuse_daemon.store.measurements import Selection
 from soilfuse_drivers.errors import InputError
+from support.data import TAVARES_BEAM
 from support.fields import Job, numbers, read_table, synthetic_field, track, write_table
 from support.processes import command
 from support.station import BRIEF, SOILS, Lab, stored_results
@@ -239,3 +242,12 @@ def test_a_file_is_known_under_another_name_or_after_a_merge_and_its_corrected_p
     assert "Imported 0" in imported("log.csv", FIELD.degrees, tmp_path / "second")
     assert "12 of them have a new position" in imported("log.csv", FIELD.degrees + 0.01, first)
     assert [each.lat for each in results(first)] == pytest.approx(FIELD.degrees[:, 0] + 0.01)
+
+
+def test_an_imported_table_gives_the_spectra_that_calibrate_reads_from_it(data, tmp_path):
+    table = data / "tavares2022/xrf.tsv"
+    command("import", "--xrf", table, "--beam", "35,7,270", "--state", tmp_path, "--job", "a")
+    direct = read_library(xrf=table, beams=[TAVARES_BEAM])
+    with Store(tmp_path) as store:
+        stored = standards_in(store, "a")
+    assert stored.onto(direct.layout).spectra == pytest.approx(direct.spectra, rel=1e-3, abs=1e-3)

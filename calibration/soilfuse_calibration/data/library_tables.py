@@ -53,7 +53,7 @@ def visnir_library(table: SpectraTable, unit: VisNirUnit | None) -> StreamedLibr
     return _pooled(table, layout, lambda rows: as_reflectance(table.values[rows], unit), table.live_time_s, [])
 
 
-def xrf_library(table: SpectraTable, beam: Beam | None) -> StreamedLibrary:
+def xrf_library(table: SpectraTable, beam: Beam | None, aligned: bool = True) -> StreamedLibrary:
     """Values are counts a second. A table of whole numbers holds counts, and is divided by its live time."""
     seconds, divisors, notes = table.live_time_s, np.ones(len(table.ids)), []
     if (wrong := np.concatenate([block.sum(axis=1) <= 0 for block in table.values.blocks()])).any():
@@ -76,8 +76,9 @@ def xrf_library(table: SpectraTable, beam: Beam | None) -> StreamedLibrary:
 
     def read(rows: Array) -> Array:
         values: Array = table.values[rows] / divisors[rows, None]
-        for rates, time_s in zip(values, times_s[rows]):
-            rates[:] = rebin(rates, table.axis, table.axis, energy_gain(rates * time_s, table.axis))
+        if aligned:
+            for rates, time_s in zip(values, times_s[rows]):
+                rates[:] = rebin(rates, table.axis, table.axis, energy_gain(rates * time_s, table.axis))
         return values
 
     return _pooled(table, Layout.of(None, [table.axis], [beam]), read, seconds, notes)

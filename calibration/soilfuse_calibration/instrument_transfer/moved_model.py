@@ -120,7 +120,8 @@ def _brightness(standards: Standards) -> Array:
 def _beams(layout: Layout, new: Library, seconds: Array) -> tuple[Beam | None, ...]:
     """The new instrument's, each for as long as gives the library's counts. Only the voltage must stay."""
     beams = []
-    for old_beam, new_beam, time_s in zip(layout.beams, new.layout.beams, seconds.tolist()):
+    new_beams = [new.layout.beams[number] for number in new.layout.beams_as_in(layout)]
+    for old_beam, new_beam, time_s in zip(layout.beams, new_beams, seconds.tolist()):
         if old_beam and new_beam and abs(new_beam.voltage_kv / old_beam.voltage_kv - 1) > _VOLTAGE_TOLERANCE:
             raise InputError(
                 f"The model's beam is {old_beam}, and {new.name} has {new_beam}. Scan at the same voltage."

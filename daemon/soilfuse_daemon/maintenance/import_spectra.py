@@ -76,7 +76,9 @@ class Incoming:
                 self._add(each.sample, IncomingScan(each.scan, path.name, each.replicate), each.place, None)
             return
         table = read_spectra_table(path, sensor, self.id_columns, list(self.samples), self.is_track, self.sheet)
-        library = (visnir_library(table, self.unit) if sensor == "visnir" else xrf_library(table, beam)).whole()
+        # A stored scan is aligned whenever it is used, and doing that twice would blur it.
+        rows = visnir_library(table, self.unit) if sensor == "visnir" else xrf_library(table, beam, aligned=False)
+        library = rows.whole()
         self.notes += library.notes
         times, self._made_up_start = self._times(table), "" if table.has_ids else f"{path.stem}-"
         for sample, scan in zip(library.ids, self._scans(library, table.axis, beam)):
