@@ -6,8 +6,9 @@ BIN := .venv/bin
 demo: .venv/installed
 	$(BIN)/soilfuse demo $(ARGS)
 
+# Four at once even on two cores, since many tests wait for an emulator or a browser.
 test: .venv/dev-installed
-	$(BIN)/pytest -n auto --maxprocesses 4 $(ARGS)
+	$(BIN)/pytest -n 4 --dist worksteal $(ARGS)
 
 quick: .venv/dev-installed
 	$(BIN)/pytest -n auto --maxprocesses 4 -m quick $(ARGS)

@@ -92,7 +92,8 @@ class Task:
     def rmse(self, predictions: Array, rows: Array | slice = slice(None)) -> Array:
         """Over the samples of (..., samples, attributes) predictions, or over some `rows` of them."""
         squares = (predictions[..., rows, :] - self.targets[rows]) ** 2
-        return np.asarray(np.sqrt(np.average(squares, axis=-2, weights=self.training.weights[rows])))
+        mean_squares: Array = np.average(squares, axis=-2, weights=self.training.weights[rows])
+        return np.sqrt(mean_squares)
 
 
 def likelihood_shares(errors: Array, samples: int) -> Array:

@@ -177,7 +177,8 @@ def _drawn(estimates: Bounded, steps: Array) -> Array:
     """(cells, draws). A step of 1 reaches the interval's end."""
     values, lo, hi = (each[:, None] for each in (estimates.values, estimates.lo, estimates.hi))
     drawn = values + steps * np.where(steps < 0, values - lo, hi - values)
-    return np.asarray(np.maximum(drawn, np.where(lo < 0, -np.inf, 0)))
+    lowest: Array = np.where(lo < 0, -np.inf, 0)
+    return np.asarray(np.maximum(drawn, lowest))
 
 
 def _is_flat_advised(
