@@ -16,6 +16,8 @@ from soilfuse_drivers.errors import InputError
 from soilfuse_drivers.scans import SENSOR_NAMES, Array, Sensor
 
 FEWEST_STANDARDS, MOST_STANDARDS = 5, 100
+_MOST_FOLDS = 10
+_ALL = slice(None)
 _COARSE_BANDS = 100
 _BETTER_SWAPPED = 0.4  # of the squared distances as they are paired
 _LONE_TIMES_THE_USUAL, _LONE_SHARE_OF_THE_SPREAD = 4.0, 0.4
@@ -31,9 +33,8 @@ class Standards:
     sensors: tuple[Sensor, ...]
     notes: list[str]
 
-    def correction(self, sensor: Sensor, reshapes: bool, without: int | None = None) -> sparse.csc_array:
+    def correction(self, sensor: Sensor, reshapes: bool, kept: Array | slice = _ALL) -> sparse.csc_array:
         """For all of one sensor's columns."""
-        kept = np.arange(len(self.old.ids)) != without
         blocks = [
             correction(sensor, axis, self.new.spectra[kept, columns], self.old.spectra[kept, columns], reshapes)
             for columns, axis in self.old.layout.parts(sensor)
@@ -43,7 +44,10 @@ class Standards:
     def left_out(self, sensor: Sensor, reshapes: bool) -> Array:
         """Each new spectrum, corrected by what the other standards show."""
         rows = self.new.spectra[:, self.new.layout.columns(sensor)]
-        return np.maximum([row @ self.correction(sensor, reshapes, number) for number, row in enumerate(rows)], 0)
+        corrected, folds = np.empty_like(rows), np.arange(len(rows)) % _MOST_FOLDS
+        for is_out in folds == np.unique(folds)[:, None]:
+            corrected[is_out] = rows[is_out] @ self.correction(sensor, reshapes, ~is_out)
+        return np.maximum(corrected, 0)
 
     def check_they_match(self, sensor: Sensor, left_out: Array) -> None:
         ids, layout = np.array(self.old.ids), self.old.layout

@@ -48,19 +48,20 @@ class LinearBlock:
         self._stretches = [slice(start, stop) for start, stop in pairwise(bounds)]
         variances = np.add.reduceat(self._values.var(axis=0), bounds[:-1])
         self._scales = np.repeat(1 / np.where(variances > 0, variances, 1), np.diff(bounds))
-        self._landmarks = self._scaled(landmarks)
+        self._landmarks = landmarks
 
     def parts(self, rows: Array) -> Array:
-        return self._products(self._values[rows] - self.centre, self._scaled(rows))
+        return self._products(self._values[rows] - self.centre, rows)
 
     def with_landmarks(self, centred: Array, weights: Array) -> Array:
         return np.tensordot(weights, self._products(centred, self._landmarks), 1)
 
     def coefficients(self, duals: Array, weights: Array) -> Array:
         widths = [each.stop - each.start for each in self._stretches]
-        return np.asarray((duals @ self._landmarks * np.repeat(weights, widths, axis=1)).T)
+        return np.asarray((duals @ self._scaled(self._landmarks) * np.repeat(weights, widths, axis=1)).T)
 
-    def _products(self, centred: Array, others: Array) -> Array:
+    def _products(self, centred: Array, rows: Array) -> Array:
+        others = self._scaled(rows)  # anew each time, since keeping every block's would cost a large library 100 MB
         return np.array([centred[:, own] @ others[:, own].T for own in self._stretches])
 
     def _scaled(self, rows: Array) -> Array:
