@@ -61,7 +61,7 @@ class LinearBlock:
         return np.asarray((duals @ self._scaled(self._landmarks) * np.repeat(weights, widths, axis=1)).T)
 
     def _products(self, centred: Array, rows: Array) -> Array:
-        others = self._scaled(rows)  # anew each time, since keeping every block's would cost a large library 100 MB
+        others = self._scaled(rows)  # anew each time, since keeping every block's would cost a large library 50 MB
         return np.array([centred[:, own] @ others[:, own].T for own in self._stretches])
 
     def _scaled(self, rows: Array) -> Array:
