@@ -59,29 +59,11 @@ def column_values(name: str, column: Column, rows: dict[str, int], notes: list[s
     remarks: dict[str, list[str]] = {}
     sizes: dict[bool, list[float]] = {}
     for (sample, text, place, decimal), stated in zip(column.cells, column.stated):
-        written, (text, qualifier) = text, split_qualifier(text)
-        if text.casefold() in numbers.MISSING:
+        value, own_remarks = _cell_value(text, f"{place}: {name}", column.unit, decimal)
+        for remark in own_remarks:
+            remarks.setdefault(remark, []).append(sample)
+        if value is None:
             continue
-        if is_no_value(text) or qualifier.upper() in _REJECTED:
-            what = written if is_no_value(text) else f"a value marked {qualifier}"
-            remarks.setdefault(f"{what} is taken as missing", []).append(sample)
-            continue
-        if qualifier.upper() in _UNDETECTED and text[0] not in "<≤":
-            text = f"<{text}"
-        elif qualifier:
-            remarks.setdefault(f"the mark {qualifier} is passed over", []).append(sample)
-        try:
-            value = numbers.parse(text.lstrip("<>≤≥=").removesuffix("%" if column.unit in ("", "%") else ""), decimal)
-        except ValueError as error:
-            raise InputError(
-                f'{place}: {name} is "{written}", which {error}. Correct it, or leave the cell empty.'
-            ) from None
-        if value in numbers.PLACEHOLDERS or text[0] in ">≥":
-            remarks.setdefault(f"{text} is taken as missing", []).append(sample)
-            continue
-        if text[0] in "<≤":
-            value /= 2
-            remarks.setdefault(f"{text} is taken as half that limit", []).append(sample)
         found.setdefault(sample, []).append(value)
         sizes.setdefault(stated, []).append(abs(value))
     if len(sizes) > 1:
@@ -103,6 +85,31 @@ def column_values(name: str, column: Column, rows: dict[str, int], notes: list[s
         raise InputError(f'{place}: {name} is "{text}", which no pH can be. Correct it, or leave the cell empty.')
     notes += [f"{name}: {remark}, for {listed(samples)}." for remark, samples in remarks.items()]
     return values
+
+
+def _cell_value(written: str, place: str, unit: str, decimal: str | None) -> tuple[float | None, list[str]]:
+    """None where the lab gave no number. The remarks say what was assumed."""
+    text, qualifier = split_qualifier(written)
+    if text.casefold() in numbers.MISSING:
+        return None, []
+    if is_no_value(text):
+        return None, [f"{written} is taken as missing"]
+    if qualifier.upper() in _REJECTED:
+        return None, [f"a value marked {qualifier} is taken as missing"]
+    remarks = []
+    if qualifier.upper() in _UNDETECTED and text[0] not in "<≤":
+        text = f"<{text}"
+    elif qualifier:
+        remarks.append(f"the mark {qualifier} is passed over")
+    try:
+        value = numbers.parse(text.lstrip("<>≤≥=").removesuffix("%" if unit in ("", "%") else ""), decimal)
+    except ValueError as error:
+        raise InputError(f'{place} is "{written}", which {error}. Correct it, or leave the cell empty.') from None
+    if value in numbers.PLACEHOLDERS or text[0] in ">≥":
+        return None, [*remarks, f"{text} is taken as missing"]
+    if text[0] in "<≤":
+        return value / 2, [*remarks, f"{text} is taken as half that limit"]
+    return value, remarks
 
 
 def _missing_codes(values: Array) -> list[float]:
